@@ -1,0 +1,204 @@
+"""One column of a frame, of any type, as float64 numbers or as a factor."""
+
+import re
+import unicodedata
+from collections.abc import Iterable
+from decimal import Decimal
+from numbers import Real
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+import pandas as pd
+
+from robfit.arrays import Array
+from robfit.errors import RobfitError, listing, suggestion
+from robfit.inputs.factors import Factor
+from robfit.inputs.rows import RowNames
+
+Values: TypeAlias = Array | Factor
+Reading: TypeAlias = Literal["auto", "number", "factor"]
+
+# Among numbers these can only mean "missing". Among words, "None" or "NA" may be a level.
+MISSING_NUMBERS = frozenset({"", ".", "na", "n/a", "#n/a", "nan", "<na>", "null"})
+
+_NUMBER = re.compile(r"[-+−]?(?:(?:\d+\.?\d*|\.\d+)(?:e[-+−]?\d+)?|inf|infinity)", re.IGNORECASE)
+_DRESSED_NUMBER = re.compile(r"[-+−–(<>≤≥~$€£¥\s]*[.,]?\d[\d.,'’\s]*(?:[eE][-+]?\d+)?[%$€£¥)*\s]*")
+_PLACEHOLDER = re.compile(r"\W+|#.*|unk.*|miss.*|n\.?[ad]\.?|not .*|no data|refused|error|tbd", re.IGNORECASE)
+_MOST_CODES = 12
+_LEVELS_JUDGED = 2_000
+
+
+def quote(name: str) -> str:
+    """A column's name as a formula must spell it."""
+    if re.fullmatch(r"[^\W\d][\w.]*", name) and name not in ("TRUE", "FALSE", "True", "False"):
+        return name
+    return "`" + name.replace("\\", "\\\\").replace("`", "\\`") + "`"
+
+
+class Columns:
+    """A frame's columns by name, with the notes that reading them gives rise to."""
+
+    def __init__(self, frame: pd.DataFrame) -> None:
+        self.frame = frame
+        self.name_rows = RowNames(frame.index)
+        self.notes: list[str] = []
+        self._keys: dict[str, list[Any]] = {}
+        for key in frame.columns.tolist():
+            self._keys.setdefault(unicodedata.normalize("NFC", str(key)), []).append(key)
+        self.names = tuple(self._keys)
+
+    def members(self, name: str, user: str) -> list[str]:
+        """The column of that name, or those of the 2-D array of that name. `user` is who asks."""
+        if (normal := unicodedata.normalize("NFC", name)) in self._keys:
+            return [normal]
+        members: list[str] = []
+        while (member := f"{name}[{len(members)}]") in self._keys:
+            members.append(member)
+        if members:
+            return members
+        remedy = suggestion(name, self.names) if self.names else "the data has no columns"
+        if name in self.frame.index.names:
+            remedy = "it is the index, which data.reset_index() turns into a column"
+        elif longer := [c for c in self.names if quote(c) != c and name in re.findall(r"[\w.]+", c)]:
+            remedy = f"did you mean {longer[0]!r}? A formula spells it with backticks: {quote(longer[0])}"
+        raise RobfitError(f"{user} uses {name!r}, which is not a column; {remedy}")
+
+    def read(self, name: str, reading: Reading) -> Values:
+        """A column's values, with NaN or the code -1 where they are missing. It may share their memory."""
+        keys = self._keys[name]
+        if len(keys) > 1:
+            raise RobfitError(f"the data has {len(keys)} columns named {name!r}; rename all but one")
+        series = self.frame[keys[0]]
+        dtype = series.dtype
+        if isinstance(dtype, pd.ArrowDtype) and dtype.kind not in "iufb":
+            series = series.array.__arrow_array__().to_pandas()
+            dtype = series.dtype
+        if dtype.kind == "c":
+            raise RobfitError(f"{name!r} holds complex numbers; use their real part or their modulus")
+        if reading != "factor" and dtype.kind in "iuf":
+            if isinstance(dtype, np.dtype):
+                return series.to_numpy().astype(np.float64, copy=False)
+            return series.to_numpy(dtype=np.float64, na_value=np.nan)
+        if reading != "factor" and dtype.kind in "mM":
+            return self._days(name, series)
+        factor = _as_factor(name, series)
+        if reading == "number":
+            return self.numbers(name, factor)
+        if reading == "factor" or isinstance(dtype, pd.CategoricalDtype) or factor.logical:
+            return factor
+        if pd.api.types.infer_dtype(factor.levels[:_LEVELS_JUDGED]) in ("date", "datetime"):
+            return self._days(name, pd.to_datetime(series, utc=True))
+        return self._judge(name, factor)
+
+    def numbers(self, name: str, factor: Factor, remedy: str = "") -> Array:
+        """The numbers that a column's cells spell; any other cell is an error."""
+        parsed = [_number(level) for level in factor.levels]
+        stray = factor.spread(np.array([value is None for value in parsed], dtype=bool), False)
+        if stray.any():
+            cells = [factor.labels[code] for code in pd.unique(factor.codes[stray])[:3]]
+            fix = "correct that, or leave the cell empty if the value is missing"
+            if any(re.search(r"\d[,'’\s]\d|\d\.\d+\.\d", cell) for cell in cells):
+                fix = (
+                    "if the file writes numbers that way, say whether the mark is a decimal mark or "
+                    "separates thousands: read_table's decimal=',' or thousands=',' "
+                    "(--decimal or --thousands on the command line)"
+                )
+            raise RobfitError(
+                f"the column {name!r} should hold numbers, but has {listing(map(repr, cells))} in "
+                f"{self.name_rows(stray & np.isin(factor.codes, pd.unique(factor.codes[stray])[:3]))}; {fix}{remedy}"
+            )
+        return factor.spread(np.array(parsed, dtype=np.float64), np.nan)
+
+    def _days(self, name: str, series: pd.Series) -> Array:
+        """Dates and durations in days, as R counts its dates."""
+        dates = series.dtype.kind == "M"
+        self.notes.append(f"{name!r} is counted in days{' since 1970-01-01' if dates else ''}.")
+        if dates:
+            series = series.dt.tz_localize(None) - np.datetime64(0, "s")
+        return (series / np.timedelta64(1, "D")).to_numpy(dtype=np.float64, na_value=np.nan)
+
+    def _judge(self, name: str, factor: Factor) -> Values:
+        """Decide whether a column of text or Python objects holds numbers or levels."""
+        levels = factor.levels[:_LEVELS_JUDGED]
+        if not any(isinstance(level, str) for level in levels) and None not in map(_number, levels):
+            return self.numbers(name, factor)
+        cells = {i: text for i, text in enumerate(Factor(factor.codes, levels).labels) if not _absent(text)}
+        plain = [i for i, text in cells.items() if _NUMBER.fullmatch(text)]
+        dressed = [i for i, text in cells.items() if _DRESSED_NUMBER.fullmatch(text)]
+        if not (numeric := list({*plain, *dressed})):
+            return factor
+        counts = factor.counts()
+        rows = counts[list(cells)].sum()
+        if 2 * counts[numeric].sum() < rows and len(numeric) <= _MOST_CODES:
+            return factor
+        others = [cells[i] for i in cells.keys() - plain]
+        codes = 2 * len(cells) <= rows and all(cells[i].isdigit() for i in plain)
+        doubtful = any(_PLACEHOLDER.fullmatch(text) or re.search(r"\d[.,]\d", text) for text in others)
+        if codes and len(cells) <= _MOST_CODES and not doubtful:
+            self.notes.append(
+                f"{name!r} holds text ({listing(map(repr, sorted(cells.values())), most=_MOST_CODES)}), so "
+                f"it is taken as a factor; as.numeric({quote(name)}) would take it as numbers."
+            )
+            return factor.select(sorted(cells, key=cells.__getitem__))
+        values = self.numbers(name, factor, f". If its values are categories, write factor({quote(name)})")
+        if codes:
+            raise RobfitError(
+                f"the column {name!r} holds whole numbers stored as text, which may be amounts or codes; "
+                f"write as.numeric({quote(name)}) or factor({quote(name)})"
+            )
+        self.notes.append(f"{name!r} holds numbers stored as text, and is taken as numbers.")
+        return values
+
+
+def _absent(text: str) -> bool:
+    """Whether a cell among numbers stands for a missing one."""
+    return text.lower() in MISSING_NUMBERS
+
+
+def _number(cell: Any) -> float | None:
+    """A cell's number: NaN if it is missing, None if it is something else."""
+    if isinstance(cell, Real | Decimal | np.bool_):
+        return float(cell)
+    if not isinstance(cell, str):
+        return None
+    if _NUMBER.fullmatch(cell):
+        return float(cell.replace("−", "-"))
+    return np.nan if _absent(cell) else None
+
+
+def _as_factor(name: str, series: pd.Series) -> Factor:
+    """A column's distinct values as levels. Padding is not part of a level, and a blank is missing."""
+    array = series.array
+    if isinstance(array, pd.Categorical):
+        factor = Factor(array.codes, array.categories.tolist())
+    else:
+        try:
+            factor = Factor.from_values(array)
+        except (TypeError, NotImplementedError):
+            raise RobfitError(f"the cells of {name!r} are lists or the like; give one value a cell") from None
+    trimmed = list(_trimmed(factor.levels))
+    if trimmed == factor.levels:
+        return factor
+    merged = Factor.from_values(np.fromiter(trimmed, dtype=object))
+    return Factor(factor.spread(merged.codes, -1), merged.levels, factor.arranged)
+
+
+def _trimmed(levels: Iterable[Any]) -> Iterable[Any]:
+    """Text without its padding, and None for a blank."""
+    for level in levels:
+        text = level.decode(errors="backslashreplace") if isinstance(level, bytes) else level
+        yield (text.strip() or None) if isinstance(text, str) else text
+
+
+def take(values: Values, rows: Array | slice) -> Values:
+    """Some rows of a column."""
+    if isinstance(values, Factor):
+        return Factor(values.codes[rows], values.levels, values.arranged)
+    return values[rows]
+
+
+def is_missing(values: Values, rows: slice = slice(None)) -> Array:
+    """Which of these rows of a column are missing."""
+    if isinstance(values, Factor):
+        return values.codes[rows] < 0
+    return np.isnan(values[rows])

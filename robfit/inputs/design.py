@@ -1,0 +1,289 @@
+"""From a formula and a frame to the arrays that every estimator works on."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import product
+from math import prod
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from robfit.arrays import Array
+from robfit.errors import RobfitError, listing
+from robfit.inputs.columns import Columns, Values, quote
+from robfit.inputs.expressions import Variable, variables
+from robfit.inputs.factors import Factor
+from robfit.inputs.formulas import Atom, RightSide, parse_formula, parse_scale
+from robfit.inputs.frames import as_frame
+from robfit.inputs.functions import Scope
+from robfit.inputs.response import log_jacobian, response_values
+from robfit.inputs.sample import Sample, Survey
+from robfit.inputs.terms import Terms, build_terms, referenced_column
+
+__all__ = ["Design", "Specification", "Terms", "build_design", "standard_scale", "usable_rows"]
+
+_FEWEST_FOR_A_SCALE = 5
+
+
+@dataclass(frozen=True)
+class Specification:
+    """What a model asks of the data: its formulas, its weight and cluster columns, and its baseline levels."""
+
+    formula: str
+    scale: str | None = None
+    weights: str | None = None
+    cluster: str | None = None
+    reference: Mapping[str, object] | None = None
+
+
+@dataclass(frozen=True)
+class Design:
+    """A model's arrays, on the rows that it uses. It shares no memory with the caller's data.
+
+    Attributes
+    ----------
+    response, response_variables, y
+        The response as written, the columns that it uses, and its values.
+    location, scale
+        The terms of the two formulas.
+    weights
+        Positive precision weights.
+    cluster
+        Codes from 0, in order of first appearance.
+    rows, index, n_dropped
+        The used rows' positions and labels in the input, and the number of the others.
+    notes
+        What was done to the data, as sentences.
+    """
+
+    response: str
+    response_variables: tuple[str, ...]
+    y: Array
+    location: Terms
+    scale: Terms | None
+    weights: Array | None
+    cluster: Array | None
+    rows: Array
+    index: pd.Index
+    n_dropped: int
+    notes: tuple[str, ...]
+    _response: Atom = field(repr=False)
+    _sample: Sample = field(repr=False)
+
+    @cached_property
+    def frame(self) -> pd.DataFrame:
+        """The used rows of the used columns: numbers as float64, factors as categoricals."""
+        columns: dict[str, object] = {}
+        sides = (terms.recipe.side for terms in (self.location, self.scale) if terms)
+        modelled = {*variables(self._response.node), *(v for side in sides for v in side.variables)}
+        for variable, values in self._sample.values.items():
+            members = self._sample.members[variable]
+            if not isinstance(values, Factor):
+                for member, column in zip(members, values.reshape(len(values), -1).T, strict=True):
+                    columns.setdefault(member, column)
+            elif variable in modelled or members[0] not in columns:
+                columns[members[0]] = pd.Categorical.from_codes(values.codes, list(values.levels))
+        return pd.DataFrame(columns, index=self.index)
+
+    def log_jacobian(self) -> Array | None:
+        """Per row, log |d response / d column|; None unless the response is monotone in one column."""
+        return log_jacobian(self._response, self._sample)
+
+    def name_rows(self, positions: ArrayLike) -> str:
+        """Name rows for a message by their labels, given their positions among the rows used."""
+        return self._sample.name_rows(positions)
+
+
+class _Request:
+    """A specification parsed against a frame, with its variables read in every row."""
+
+    def __init__(self, spec: Specification, frame: pd.DataFrame) -> None:
+        _check_types(spec)
+        columns = Columns(as_frame(frame))
+        self.reserved = tuple(name for name in (spec.weights, spec.cluster) if name is not None)
+        self.response, self.location = parse_formula(spec.formula, columns.names, self.reserved)
+        self.outcomes = tuple(variable.name for variable in variables(self.response.node))
+        self.scale = None
+        if spec.scale is not None:
+            self.scale = parse_scale(spec.scale, columns.names, self.reserved + self.outcomes)
+        self.weights = None if spec.weights is None else Variable(spec.weights, "number")
+        self.cluster = None if spec.cluster is None else Variable(spec.cluster, "factor")
+        self.sides = {"the formula": self.location} | (
+            {"the scale formula": self.scale} if self.scale else {}
+        )
+
+        users = dict.fromkeys(variables(self.response.node), "the formula")
+        for role, side in self.sides.items():
+            for variable in side.variables:
+                users.setdefault(variable, role)
+            for variable in side.removed:
+                columns.members(variable.name, role)
+        for role, option in (("weights", self.weights), ("cluster", self.cluster)):
+            if option is not None:
+                if len(columns.members(option.name, role)) > 1:
+                    raise RobfitError(f"{role} must be one column, but {option.name!r} has several")
+                users.setdefault(option, role)
+        for name in spec.reference or ():
+            columns.members(str(name), "reference")
+        self._check_response_stays_left()
+        self.survey = Survey(columns, users, self.weights)
+
+    def _check_response_stays_left(self) -> None:
+        """Refuse a model that explains the response by itself."""
+        for role, side in self.sides.items():
+            for atom in side.atoms:
+                names = {variable.name for variable in variables(atom.node)}
+                if names.issuperset(self.outcomes):
+                    raise RobfitError(
+                        f"{role} has the response among its predictors, in {atom.name!r}; remove that term"
+                    )
+
+
+def _check_types(spec: Specification) -> None:
+    """Refuse an array or the like where text is due."""
+    examples = {"formula": "y ~ x", "scale": "~ x", "weights": "w", "cluster": "school"}
+    for option, example in examples.items():
+        value = getattr(spec, option)
+        if not isinstance(value, str) and (value is not None or option == "formula"):
+            raise RobfitError(
+                f"{option} must be text that names columns of the data, as in {option}={example!r}, "
+                f"not {type(value).__name__}"
+            )
+    if not isinstance(spec.reference, Mapping | None):
+        raise RobfitError(f"reference must map columns to levels, as in {{'g': 'b'}}, not {spec.reference!r}")
+
+
+def usable_rows(spec: Specification, frame: pd.DataFrame) -> Array:
+    """The positional mask of rows with no missing value in the model's columns and no zero weight.
+
+    Examples
+    --------
+    >>> frame = pd.DataFrame({"y": [1, 2, 4], "x": [1, None, 3]})
+    >>> usable_rows(Specification("y ~ x"), frame).tolist()
+    [True, False, True]
+    """
+    return _Request(spec, frame).survey.usable
+
+
+def build_design(spec: Specification, frame: pd.DataFrame, keep: Array | None = None) -> Design:
+    """Evaluate a specification on a frame's usable rows, or on those of them that the mask `keep` allows.
+
+    Examples
+    --------
+    >>> frame = pd.DataFrame({"y": [1, 2, 4, 3, 5], "x": [1, 2, 3, 4, 5], "g": list("aabba")})
+    >>> build_design(Specification("log(y) ~ I(x^2) + g"), frame).location.names
+    ('Intercept', 'I(x^2)', 'g[T.b]')
+    """
+    request = _Request(spec, frame)
+    sample = request.survey.sample(keep)
+    reference = spec.reference or {}
+    y = response_values(request.response, sample)
+    location = build_terms(request.location, sample, reference, "the formula")
+    scale = request.scale and build_terms(request.scale, sample, reference, "the scale formula")
+    built = [location, scale] if scale else [location]
+    _check_reference(reference, built)
+    if request.reserved and any(side.dotted for side in request.sides.values()):
+        sample.notes.append(
+            f"The dot in the formula leaves out {listing(map(repr, request.reserved))}, which "
+            "the model uses for weights or clusters."
+        )
+    _detach(sample, built)
+    index = sample.name_rows.index
+    return Design(
+        response=request.response.name,
+        response_variables=tuple(dict.fromkeys(request.outcomes)),
+        y=y,
+        location=location,
+        scale=scale,
+        weights=request.weights and np.array(sample.values[request.weights]),
+        cluster=request.cluster and _cluster_codes(request.cluster, sample),
+        rows=sample.rows,
+        index=index[sample.rows] if sample.n_dropped else index.copy(),
+        n_dropped=sample.n_dropped,
+        notes=tuple(dict.fromkeys(sample.notes)),
+        _response=request.response,
+        _sample=sample,
+    )
+
+
+def _check_reference(reference: Mapping[str, object], built: Sequence[Terms]) -> None:
+    """Refuse a baseline that no term took up."""
+    factors = {referenced_column(t.recipe.side.atoms[k]) for t in built for k in t.recipe.atom_levels}
+    for name in reference:
+        if name not in factors:
+            raise RobfitError(
+                f"reference names {name!r}, which is not a factor in the formula; add it there, as "
+                f"factor({quote(str(name))}) if it holds numbers, or take it out of reference"
+            )
+
+
+def _cluster_codes(variable: Variable, sample: Sample) -> Array:
+    """Cluster codes that do not depend on the labels."""
+    factor = sample.values[variable]
+    assert isinstance(factor, Factor)
+    codes, found = pd.factorize(factor.codes)
+    if len(found) < 2:
+        raise RobfitError(
+            f"cluster={variable.name!r} puts every row in one cluster, {factor.labels[found[0]]!r}, and "
+            "clustered errors need several; name another column, or leave cluster out"
+        )
+    return codes
+
+
+def _detach(sample: Sample, built: Sequence[Terms]) -> None:
+    """Stop sharing the caller's memory, by pointing at a matrix's copy of a column where there is one."""
+    copies = {
+        terms.recipe.side.atoms[column[0][0]].node: terms.matrix[:, j]
+        for terms in built
+        for j, column in enumerate(terms.recipe.columns)
+        if len(column) == 1 and column[0][1] is None
+    }
+    for variable, values in sample.values.items():
+        if isinstance(values, Factor):
+            sample.values[variable] = Factor(values.codes.copy(), values.levels, values.arranged)
+        elif variable in copies:
+            sample.values[variable] = copies[variable]
+        elif not values.flags.owndata or values.ndim == 1:
+            sample.values[variable] = values.copy()
+
+
+def standard_scale(design: Design) -> str | None:
+    """A scale formula of the mean's terms, less any with a level or cell of under five rows.
+
+    A numeric column with two values counts as a factor. The result is None if no term is left.
+
+    Examples
+    --------
+    >>> frame = pd.DataFrame({"y": [1, 2, 4, 3, 5], "x": [1, 2, 3, 4, 5], "g": list("aabba")})
+    >>> standard_scale(build_design(Specification("y ~ x + g"), frame))
+    '~ x'
+    """
+    recipe = design.location.recipe
+    side: RightSide = recipe.side
+    scope = Scope(design._sample.values, {call: dict(state) for call, state in recipe.states.items()})
+    splits = [_splits(scope.evaluate(atom.node, atom.name)) for atom in side.atoms]
+    kept = [term for term in side.terms if _well_filled([splits[k] for k in term], len(design.y))]
+    return "~ " + " + ".join(":".join(side.atoms[k].source for k in term) for term in kept) if kept else None
+
+
+def _splits(values: Values) -> list[Factor]:
+    """The ways in which an atom divides the rows: by its levels, or by each of its two-valued columns."""
+    if isinstance(values, Factor):
+        return [values.occupied()]
+    columns = (x for x in values.reshape(len(values), -1).T if len(set(x[:16].tolist())) <= 2)
+    return [factor for factor in map(Factor.from_values, columns) if len(factor.levels) <= 2]
+
+
+def _well_filled(splits: Sequence[Sequence[Factor]], n: int) -> bool:
+    """Whether every cell of a term has enough rows to estimate a scale."""
+    for factors in product(*filter(None, splits)):
+        shape = [len(factor.levels) for factor in factors]
+        if prod(shape) * _FEWEST_FOR_A_SCALE > n:
+            return False
+        if factors:
+            cells = np.ravel_multi_index([factor.codes for factor in factors], shape)
+            if np.bincount(cells, minlength=prod(shape)).min() < _FEWEST_FOR_A_SCALE:
+                return False
+    return True

@@ -1,0 +1,174 @@
+"""R's arithmetic, as in ``log(dose.mg + 1)`` or ``I(x^2)``, parsed into a tree. Nothing is run as code."""
+
+import ast
+import re
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple, TypeAlias
+
+from robfit.errors import RobfitError
+from robfit.inputs.columns import Reading
+
+_TOKEN = re.compile(
+    r"""(?P<quoted>`(?:\\.|[^`\\])+`)
+      | (?P<text>"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*')
+      | (?P<number>(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?L?(?![\w.]))
+      | (?P<name>(?:[a-z]+::)?[\w.]+)
+      | (?P<sign>%[\w/*]*%|\*\*|//|[<>=!]=|&&|\|\||\S)""",
+    re.VERBOSE | re.DOTALL,
+)
+# Python's `and`, `or` and `not` bind as R's signs do.
+_SIGNS = {"^": "**", "&": "and", "|": "or", "!": "not", "%%": "%", "%/%": "//", "%in%": "in", "−": "-"}
+_SHARED_SIGNS = {*"+-*/%<>=,()[]", "**", "//", "<=", ">=", "==", "!="}
+_TRUTH = {"TRUE": True, "FALSE": False, "True": True, "False": False}
+_OPERATORS = {
+    **{ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/", ast.Pow: "^", ast.Mod: "%%"},
+    **{ast.FloorDiv: "%/%", ast.And: "&", ast.Or: "|", ast.Not: "!", ast.USub: "negative", ast.UAdd: "I"},
+    **{ast.Eq: "==", ast.NotEq: "!=", ast.Lt: "<", ast.LtE: "<=", ast.Gt: ">", ast.GtE: ">=", ast.In: "%in%"},
+}
+_SYNONYMS = {"C": "factor", "as.factor": "factor", "ordered": "factor", "as.character": "factor"}
+_READINGS: dict[str, Reading] = {"factor": "factor", "relevel": "factor", "as.numeric": "number"}
+
+
+class Token(NamedTuple):
+    """A word or sign of a formula, and where it stands."""
+
+    kind: str
+    text: str
+    start: int
+    end: int
+
+
+class Variable(NamedTuple):
+    """A column, and how it is to be read."""
+
+    name: str
+    reading: Reading = "auto"
+
+
+class Constant(NamedTuple):
+    """A number, a truth value or a quoted text."""
+
+    value: Any
+
+
+class Call(NamedTuple):
+    """A function or an operator, with its arguments."""
+
+    function: str
+    arguments: tuple["Node", ...]
+    options: tuple[tuple[str, "Node"], ...] = ()
+
+
+Node: TypeAlias = Variable | Constant | Call
+
+
+def tokenize(text: str) -> list[Token]:
+    """Split a formula into words and signs."""
+    return [Token(str(m.lastgroup), m.group(), m.start(), m.end()) for m in _TOKEN.finditer(text)]
+
+
+def walk(node: Node) -> Iterator[Node]:
+    """A node and all below it."""
+    yield node
+    if isinstance(node, Call):
+        for child in (*node.arguments, *(value for _, value in node.options)):
+            yield from walk(child)
+
+
+def variables(node: Node) -> list[Variable]:
+    """The columns that an expression reads."""
+    return list(dict.fromkeys(part for part in walk(node) if isinstance(part, Variable)))
+
+
+def parse_expression(tokens: Sequence[Token], source: str, columns: frozenset[str]) -> Node:
+    """The tree of the expression `source`. A name in `columns` hides R's constants T, F and pi."""
+    words = []
+    for i, token in enumerate(tokens):
+        if token.kind != "sign":
+            # Python's parser sees only numbered stand-ins, so that any name is a legal one.
+            words.append(f"_{i}")
+        elif token.text in _SIGNS or token.text in _SHARED_SIGNS:
+            words.append(_SIGNS.get(token.text, token.text))
+        else:
+            raise unreadable(source, f"{token.text!r} has no meaning there")
+    try:
+        return _Tree(tokens, source, columns).node(ast.parse(" ".join(words), mode="eval").body)
+    except (SyntaxError, RecursionError):
+        raise unreadable(source, "check its brackets and signs") from None
+
+
+def unreadable(source: str, reason: str) -> RobfitError:
+    """The error for a formula, or a part of one, whose syntax is wrong."""
+    return RobfitError(
+        f"cannot read {source!r}: {reason}. A column whose name has spaces or signs goes in backticks, "
+        "as in `Net Weight`, and is named without its data frame"
+    )
+
+
+def _unquote(text: str) -> str:
+    """What stands between quotes or backticks."""
+    return re.sub(r"\\([\\`'\"])", r"\1", text[1:-1])
+
+
+class _Tree:
+    """Turns Python's tree of stand-ins into nodes, accepting only arithmetic and calls by name."""
+
+    def __init__(self, tokens: Sequence[Token], source: str, columns: frozenset[str]) -> None:
+        self.tokens, self.source, self.columns = tokens, source, columns
+
+    def token(self, name: str) -> Token:
+        return self.tokens[int(name[1:])]
+
+    def node(self, tree: ast.expr) -> Node:
+        match tree:
+            case ast.Name(name):
+                return self.leaf(self.token(name))
+            case ast.UnaryOp(op, operand):
+                return self.operation(op, [operand])
+            case ast.BinOp(left, op, right) | ast.Compare(left, [op], [right]):
+                return self.operation(op, [left, right])
+            case ast.BoolOp(op, operands):
+                return self.operation(op, operands)
+            case ast.List(items) | ast.Tuple(items):
+                return Call("c", tuple(map(self.node, items)))
+            case ast.Call(ast.Name(name), arguments, keywords):
+                options = tuple((self.token(k.arg).text, self.node(k.value)) for k in keywords if k.arg)
+                if len(options) == len(keywords):
+                    return self.call(self.token(name).text, tuple(map(self.node, arguments)), options)
+        raise unreadable(self.source, "only columns, numbers, arithmetic and named functions may appear")
+
+    def leaf(self, token: Token) -> Node:
+        if token.kind == "number":
+            return Constant(float(token.text.removesuffix("L")))
+        if token.kind != "name":
+            return (Variable if token.kind == "quoted" else Constant)(_unquote(token.text))
+        if token.text in _TRUTH:
+            return Constant(_TRUTH[token.text])
+        if token.text in CONSTANTS and token.text not in self.columns:
+            return Constant(CONSTANTS[token.text])
+        return Variable(token.text)
+
+    def operation(self, op: ast.AST, operands: Sequence[ast.expr]) -> Node:
+        sign, nodes = _OPERATORS[type(op)], tuple(map(self.node, operands))
+        texts = (part for node in nodes[1:] for part in walk(node) if isinstance(part, Constant))
+        if sign in ("==", "!=", "%in%") and any(isinstance(part.value, str) for part in texts):
+            nodes = (_read_as(nodes[0], "factor"), *nodes[1:])
+        return Call(sign, nodes)
+
+    def call(self, name: str, arguments: tuple[Node, ...], options: tuple[tuple[str, Node], ...]) -> Node:
+        name = re.sub(r"^(?:numpy\.|[a-z]+::)", lambda m: "np." if m[0] == "numpy." else "", name)
+        name = _SYNONYMS.get(name, name)
+        match name, arguments:
+            case "Q", (Constant(str(column)),):
+                return Variable(column)
+        if name in _READINGS and arguments:
+            arguments = (_read_as(arguments[0], _READINGS[name]), *arguments[1:])
+        return Call(name, arguments, options)
+
+
+CONSTANTS = {"T": True, "F": False, "pi": 3.141592653589793, "np.pi": 3.141592653589793}
+
+
+def _read_as(node: Node, reading: Reading) -> Node:
+    """Settle how a bare column is read."""
+    return Variable(node.name, reading) if isinstance(node, Variable) else node

@@ -1,0 +1,121 @@
+"""A categorical variable: its codes, its levels and their order."""
+
+import unicodedata
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime, time
+from functools import cached_property
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from robfit.arrays import Array
+from robfit.errors import RobfitError, listing, suggestion
+from robfit.inputs.rows import RowNames
+
+
+def label(level: Any) -> str:
+    """A level as it appears in a term's name. 4, 4.0 and "4" are the same level."""
+    if isinstance(level, float):
+        return str(int(level)) if level.is_integer() and abs(level) < 1e16 else repr(float(level))
+    if isinstance(level, datetime) and level.time() == time():
+        return str(level.date())
+    return str(level)
+
+
+def _sort_key(level: Any) -> tuple[int, Any, str]:
+    """Numbers by value; text as R sorts it in English, where case and accents only break ties."""
+    if isinstance(level, Real):
+        return 0, level, ""
+    text = label(level)
+    if text.isascii():
+        return 1, text.lower(), text.swapcase()
+    letters = (c for c in unicodedata.normalize("NFKD", text.casefold()) if not unicodedata.combining(c))
+    return 1, "".join(letters), text.swapcase()
+
+
+@dataclass(frozen=True)
+class Factor:
+    """Row i has the level `levels[codes[i]]`, or is missing where its code is -1."""
+
+    codes: Array
+    levels: Sequence[Any]
+    arranged: bool = True
+    """Whether the levels are in their final order, and not merely in order of appearance."""
+
+    @classmethod
+    def from_truth(cls, truth: Array, missing: Array | bool = False) -> "Factor":
+        """A logical variable."""
+        return cls(np.where(missing, -1, truth).astype(np.intp), (False, True))
+
+    @classmethod
+    def from_values(cls, values: Any) -> "Factor":
+        """The distinct values of an array as levels."""
+        codes, levels = pd.factorize(values)
+        plain = levels if isinstance(levels, np.ndarray) else np.asarray(levels, dtype=object)
+        return cls(codes, plain.tolist(), arranged=False)
+
+    @cached_property
+    def labels(self) -> list[str]:
+        """The levels as text."""
+        return [label(level) for level in self.levels]
+
+    @property
+    def logical(self) -> bool:
+        """Whether the levels are true and false."""
+        return len(self.levels) > 0 and all(isinstance(level, bool | np.bool_) for level in self.levels)
+
+    def counts(self) -> Array:
+        """The number of rows at each level."""
+        return np.bincount(self.codes.astype(np.intp) + 1, minlength=len(self.levels) + 1)[1:]
+
+    def spread(self, per_level: Any, missing: Any) -> Array:
+        """Give each row its level's value."""
+        return np.append(per_level, missing)[self.codes]
+
+    def select(self, order: Sequence[int]) -> "Factor":
+        """Keep the levels at these positions, in this order. Rows at other levels become missing."""
+        if list(order) == list(range(len(self.levels))):
+            return Factor(self.codes, self.levels)
+        moved = np.full(len(self.levels), -1)
+        moved[list(order)] = np.arange(len(order))
+        return Factor(self.spread(moved, -1), [self.levels[i] for i in order])
+
+    def occupied(self) -> "Factor":
+        """Drop the levels that have no rows, and sort the rest unless their order was given."""
+        order = np.flatnonzero(self.counts()).tolist()
+        if not self.arranged:
+            order.sort(key=lambda i: _sort_key(self.levels[i]))
+        return self.select(order)
+
+    def position(self, level: Any, name: str) -> int:
+        """Where a level that the user named stands."""
+        if label(level) in self.labels:
+            return self.labels.index(label(level))
+        if isinstance(level, Real) and level in self.levels:
+            return list(self.levels).index(level)
+        raise RobfitError(
+            f"{name!r} has no level {level!r} in the rows used; {suggestion(level, self.labels)}"
+        )
+
+    def starting_at(self, level: Any, name: str) -> "Factor":
+        """Make a level the baseline."""
+        factor = self.occupied()
+        first = factor.position(level, name)
+        return factor.select([first, *(i for i in range(len(factor.levels)) if i != first)])
+
+    def matched(self, levels: Sequence[Any], name: str, name_rows: RowNames) -> "Factor":
+        """Code new rows by the levels that a model was fitted with."""
+        known = {key: i for i, level in enumerate(levels) for key in (level, label(level))}
+        pairs = zip(self.levels, self.labels, strict=True)
+        found = np.array([known.get(text, known.get(level, -2)) for level, text in pairs], dtype=np.intp)
+        codes = self.spread(found, -1)
+        if (unseen := codes == -2).any():
+            code = self.codes[unseen.argmax()]
+            raise RobfitError(
+                f"{name!r} has the level {self.labels[code]!r} in {name_rows(self.codes == code)}, which the "
+                f"model was not fitted with; use one of its levels: {listing(repr(label(v)) for v in levels)}"
+            )
+        return Factor(codes, levels)

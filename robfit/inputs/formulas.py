@@ -1,0 +1,276 @@
+"""A formula's terms, and how their factors are coded. Formulaic does the algebra of both.
+
+Formulaic sees only stand-ins (v0, v1, ...) for columns and calls, so no name or level reaches its `eval`.
+"""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from itertools import product
+from typing import Any, NamedTuple
+
+import pandas as pd
+from formulaic import Formula
+from formulaic.errors import FormulaicError
+from formulaic.parser import DefaultFormulaParser, DefaultOperatorResolver
+from formulaic.parser.types import Operator, OrderedSet, Term
+
+from robfit.errors import RobfitError
+from robfit.inputs.columns import quote
+from robfit.inputs.expressions import (
+    CONSTANTS,
+    Node,
+    Token,
+    Variable,
+    parse_expression,
+    tokenize,
+    unreadable,
+    variables,
+)
+from robfit.inputs.functions import check_functions
+from robfit.inputs.limits import MAX_COLUMNS, check_size
+
+_OPERATORS = {*"+-*/:^()", "**", "%in%"}
+_CLOSERS = {"(": ")", "[": "]", "{": "}"}
+
+Coding = tuple[tuple[int, bool], ...]
+"""A product of atoms, each with whether its first level is left out."""
+
+
+class Atom(NamedTuple):
+    """A column or a call, from which terms are built: `name` is for results and `source` for formulas."""
+
+    node: Node
+    name: str
+    source: str
+
+
+@dataclass(frozen=True)
+class RightSide:
+    """The terms of a formula, each a tuple of positions in `atoms`."""
+
+    atoms: tuple[Atom, ...]
+    terms: tuple[tuple[int, ...], ...]
+    intercept: bool
+    variables: tuple[Variable, ...]
+    removed: tuple[Variable, ...]
+    dotted: bool
+
+
+@lru_cache(maxsize=128)
+def parse_formula(
+    formula: str, columns: tuple[str, ...], reserved: tuple[str, ...]
+) -> tuple[Atom, RightSide]:
+    """The response and terms of ``y ~ x``. A dot stands for the columns not `reserved` or in the response."""
+    tokens = tokenize(formula)
+    tildes = [i for i, token in enumerate(tokens) if token.text == "~"]
+    if len(tildes) != 1 or tildes[0] == 0:
+        raise RobfitError(f"the formula {formula!r} needs a response, one ~ and predictors, as in 'y ~ x'")
+    response = _atom(tokens[: tildes[0]], formula, frozenset(columns))
+    if not (used := variables(response.node)):
+        raise RobfitError(f"the response in {formula!r} is not a column; name one, without quotes")
+    reserved = (*reserved, *(variable.name for variable in used))
+    return response, _right_side(tokens[tildes[0] + 1 :], formula, columns, reserved)
+
+
+@lru_cache(maxsize=128)
+def parse_scale(formula: str, columns: tuple[str, ...], reserved: tuple[str, ...]) -> RightSide:
+    """The terms of ``~ x``."""
+    tokens = tokenize(formula)
+    if [i for i, token in enumerate(tokens) if token.text == "~"] != [0]:
+        raise RobfitError(f"the scale formula {formula!r} must start with its only ~, as in '~ x'")
+    return _right_side(tokens[1:], formula, columns, reserved)
+
+
+def _atom(tokens: Sequence[Token], formula: str, columns: frozenset[str]) -> Atom:
+    """Parse a column or an expression."""
+    source = formula[tokens[0].start : tokens[-1].end]
+    braced = tokens[0].text == "{" and tokens[-1].text == "}"
+    node = parse_expression(tokens[1:-1] if braced else tokens, source, columns)
+    if len(tokens) == 1 and source in CONSTANTS:
+        node = Variable(source)
+    check_functions(node, source)
+    return _column_atom(node.name) if isinstance(node, Variable) else Atom(node, source, source)
+
+
+def _column_atom(name: str) -> Atom:
+    """A bare column, named without backticks unless it could be taken for the intercept."""
+    return Atom(Variable(name), "`Intercept`" if name == "Intercept" else name, quote(name))
+
+
+def _atom_end(tokens: Sequence[Token], start: int, formula: str) -> int:
+    """Where the column, call or braced expression that begins at `start` ends."""
+    call = tokens[start].kind == "name" and start + 1 < len(tokens) and tokens[start + 1].text == "("
+    depth = 0
+    for i in range(start + call, len(tokens)):
+        depth += (tokens[i].text in _CLOSERS) - (tokens[i].text in _CLOSERS.values())
+        if depth == 0:
+            return i + 1
+    raise unreadable(formula, "a bracket is not closed")
+
+
+def _right_side(
+    tokens: Sequence[Token], formula: str, columns: tuple[str, ...], reserved: tuple[str, ...]
+) -> RightSide:
+    """Replace each atom with a stand-in, and have formulaic expand what is left."""
+    if not tokens:
+        raise RobfitError(f"{formula!r} has nothing after the ~; write ~ 1 for an intercept alone")
+    atoms: dict[Node, tuple[str, Atom]] = {}
+
+    def stand_in(atom: Atom) -> str:
+        return atoms.setdefault(atom.node, (f"v{len(atoms)}", atom))[0]
+
+    known, words, dotted = frozenset(columns), [], False
+    i = depth = 0
+    while i < len(tokens):
+        token, end = tokens[i], i + 1
+        if token.text == ".":
+            dotted = True
+            rest = [name for name in columns if name not in reserved]
+            if not rest:
+                raise RobfitError(f"the dot in {formula!r} stands for no column; write ~ 1")
+            words.append(f"({'+'.join(stand_in(_column_atom(name)) for name in rest)})")
+        elif token.kind in ("name", "quoted") or token.text == "{":
+            end = _atom_end(tokens, i, formula)
+            words.append(stand_in(_atom(tokens[i:end], formula, known)))
+        else:
+            depth += (token.text == "(") - (token.text == ")")
+            _check_sign(tokens, i, depth, formula)
+            words.append(token.text)
+        i = end
+    check_size(0, len(atoms), "use fewer columns")
+    by_stand_in = dict(atoms.values())
+    terms = _expand(" ".join(words), formula, by_stand_in)
+    kept = {word: k for k, word in enumerate(dict.fromkeys(word for term in terms for word in term))}
+    if not terms:
+        raise RobfitError(f"{formula!r} has no terms and no intercept; write ~ 1 for an intercept alone")
+    return RightSide(
+        atoms=tuple(by_stand_in[word] for word in kept),
+        terms=tuple(tuple(kept[word] for word in term) for term in terms if term),
+        intercept=() in terms,
+        variables=_variables(by_stand_in[word] for word in kept),
+        removed=_variables(atom for word, atom in by_stand_in.items() if word not in kept),
+        dotted=dotted,
+    )
+
+
+def _variables(atoms: Iterable[Atom]) -> tuple[Variable, ...]:
+    """The columns that some atoms read, each once."""
+    return tuple(dict.fromkeys(variable for atom in atoms for variable in variables(atom.node)))
+
+
+def _check_sign(tokens: Sequence[Token], i: int, depth: int, formula: str) -> None:
+    """Refuse a sign or a number that has no meaning between terms."""
+    token = tokens[i]
+    before = tokens[i - 1].text if i else "+"
+    after = tokens[i + 1].text if i + 1 < len(tokens) else "+"
+    if token.text in ("|", "||"):
+        raise RobfitError(
+            f"{formula!r} has a |, but random effects and formulas in several parts are not supported; "
+            "add the grouping column as a factor, or name it as the cluster"
+        )
+    if token.kind == "number":
+        if before in ("^", "**") and token.text.isdigit() and int(token.text) > 0:
+            return
+        if token.text in ("0", "1") and depth == 0 and {before, after} <= {"+", "-"}:
+            return
+        if any(later.text in ("|", "||") for later in tokens[i:]):
+            return
+        raise RobfitError(
+            f"{formula!r} has the number {token.text} among its terms, where only + 0, + 1 and - 1 may "
+            f"stand, outside brackets; arithmetic goes in I(), as in I(x^2) or I(x / 10), and a column's "
+            f"name in backticks, as in `{token.text}`"
+        )
+    if token.kind == "text":
+        raise RobfitError(f"{formula!r} has the quoted text {token.text}; write {quote(token.text[1:-1])}")
+    if token.text in ("<", ">", "<=", ">=", "==", "!="):
+        raise RobfitError(f"{formula!r} has a comparison among its terms; put it in I(), as in I(x > 4)")
+    if token.text not in _OPERATORS:
+        raise unreadable(formula, f"{token.text!r} has no meaning between terms")
+    if token.text in ("+", "-") and before in ("*", "/", ":", "^", "**"):
+        raise unreadable(
+            formula, f"{token.text} cannot follow {before}; arithmetic goes in I(), as in I(x^-1)"
+        )
+
+
+def _expand(text: str, formula: str, atoms: dict[str, Atom]) -> list[tuple[str, ...]]:
+    """The terms of a formula of stand-ins, main effects first. The intercept is the empty term."""
+    parser = DefaultFormulaParser(operator_resolver=_BoundedOperators(atoms))
+    try:
+        terms = parser.get_terms(text).root
+    except (FormulaicError, TypeError, StopIteration):
+        raise unreadable(formula, "each sign needs a term on both sides, and each bracket its pair") from None
+    return sorted((tuple(f.expr for f in term.factors if f.expr != "1") for term in terms), key=len)
+
+
+def _crossed(left: Iterable[Term], right: Iterable[Term]) -> OrderedSet[Term]:
+    """Every product of a term from each side, giving up as soon as there are too many."""
+    terms: dict[Term, None] = {}
+    for a, b in product(left, right):
+        terms[a * b] = None
+        if len(terms) > MAX_COLUMNS:
+            check_size(0, len(terms), "its interactions are too many; cross fewer terms")
+    return OrderedSet(terms)
+
+
+class _BoundedOperators(DefaultOperatorResolver):
+    """Formulaic's operators, with products that stop at the size limit and no silent loss of ``x^2``."""
+
+    def __init__(self, atoms: dict[str, Atom]) -> None:
+        super().__init__()
+        self.atoms = atoms
+
+    @property
+    def operators(self) -> list[Operator]:
+        own: dict[str, Any] = {
+            ":": _crossed,
+            "*": lambda left, right: OrderedSet([*left, *right, *_crossed(left, right)]),
+            "^": self._power,
+            "**": self._power,
+        }
+        return [
+            Operator(
+                op.symbol, arity=2, precedence=op.precedence, associativity="left", to_terms=own[op.symbol]
+            )
+            if op.symbol in own
+            else op
+            for op in super().operators
+        ]
+
+    def _power(self, terms: OrderedSet[Term], exponent: OrderedSet[Term]) -> OrderedSet[Term]:
+        order = str(next(iter(exponent)))
+        if not order.isdigit():
+            raise RobfitError("between terms, ^ takes a whole number; for a power write I(x^z)")
+        if len(terms) == 1:
+            base = "*".join(self.atoms[f.expr].source for f in next(iter(terms)).factors)
+            base = f"({base})" if "*" in base else base
+            raise RobfitError(
+                f"in a formula {base}^{order} crosses the term with itself, which changes nothing; "
+                f"for the power write I({base}^{order})"
+            )
+        crossed = terms
+        for _ in range(min(int(order), len(terms)) - 1):
+            crossed = _crossed(crossed, terms)
+        return crossed
+
+
+@lru_cache(maxsize=128)
+def codings(
+    terms: tuple[tuple[int, ...], ...], intercept: bool, factors: frozenset[int]
+) -> tuple[tuple[Coding, ...], ...]:
+    """For each term, the products that span it without repeating what earlier terms span."""
+    coded: dict[tuple[int, ...], tuple[Coding, ...]] = {t: (tuple((k, False) for k in t),) for t in terms}
+    # Only a term with factors, or one that is the numeric part of such a term, bears on the coding.
+    numeric_parts = {frozenset(term) - factors for term in terms if factors.intersection(term)}
+    if involved := [term for term in terms if frozenset(term) - factors in numeric_parts]:
+        sample = {
+            f"v{k}": pd.Categorical(["a", "b"]) if k in factors else [0.0, 1.0] for t in involved for k in t
+        }
+        texts = ["1"] * intercept + [":".join(f"v{k}" for k in term) for term in involved]
+        matrix = Formula(texts, _ordering="none").get_model_matrix(pd.DataFrame(sample), output="numpy")
+        for term, entry in zip(involved, matrix.model_spec.structure[intercept:], strict=True):
+            coded[term] = tuple(
+                tuple((int(part.factor.expr[1:]), part.reduced) for part in scoped.factors)
+                for scoped in entry.scoped_terms
+            )
+    return tuple(coded.values())

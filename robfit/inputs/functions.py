@@ -1,0 +1,299 @@
+"""The functions that a formula may call, with R's meanings, and the evaluation of an expression."""
+
+import inspect
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import cache, partial, reduce
+from typing import Any
+
+import numpy as np
+from formulaic import transforms
+
+from robfit.arrays import Array
+from robfit.errors import RobfitError, suggestion
+from robfit.inputs.columns import Values
+from robfit.inputs.expressions import Call, Constant, Node, Variable, walk
+from robfit.inputs.factors import Factor, label
+from robfit.inputs.limits import check_size
+
+State = dict[str, Any]
+
+
+def _numbers(value: Any) -> Any:
+    """An argument of arithmetic, in which true and false count as 1 and 0."""
+    if isinstance(value, Factor) and value.logical:
+        return value.spread(np.array(value.levels, dtype=np.float64), np.nan)
+    if isinstance(value, Factor | str):
+        text = value if isinstance(value, str) else value.labels[0]
+        raise RobfitError(f"it needs numbers, but is given text or categories such as {text!r}")
+    if isinstance(value, list):
+        raise RobfitError("it needs a column or one number, but is given a list")
+    return np.asarray(value, dtype=np.result_type(value, np.float64))
+
+
+def _arithmetic(function: np.ufunc) -> Callable[..., Any]:
+    """A NumPy function with no options, so that none can name an output array."""
+    if function.nin == 1:
+        return lambda x: function(_numbers(x))
+    return lambda x, y: function(*_aligned(_numbers(x), _numbers(y)))
+
+
+def _aligned(*arrays: Array) -> list[Array]:
+    """Pair a column with each column of a 2-D array."""
+    wide = any(array.ndim == 2 for array in arrays)
+    return [array[:, None] if wide and array.ndim == 1 else array for array in arrays]
+
+
+def _compare(function: np.ufunc, x: Any, y: Any) -> Factor:
+    """Compare numbers by value, and levels by name or by their given order."""
+    if isinstance(x, Factor) and not x.logical:
+        equality = function in (np.equal, np.not_equal)
+        if equality and isinstance(y, Factor):
+            truth = function(x.spread(x.labels, ""), y.spread(y.labels, ""))
+            return Factor.from_truth(truth, (x.codes < 0) | (y.codes < 0))
+        if isinstance(y, str) or (equality and np.ndim(y) == 0):
+            x = x if x.arranged else x.occupied()
+            return Factor.from_truth(function(x.codes, x.position(y, "the column")), x.codes < 0)
+    x, y = _numbers(x), _numbers(y)
+    return Factor.from_truth(function(x, y), np.isnan(x) | np.isnan(y))
+
+
+def _connect(function: np.ufunc, *operands: Any) -> Factor:
+    """R's & and |."""
+    return reduce(lambda x, y: _compare(function, _numbers(x), y), operands)
+
+
+def _among(x: Any, choices: Any) -> Factor:
+    """R's %in%."""
+    choices = choices if isinstance(choices, list) else [choices]
+    return _connect(np.logical_or, *(_compare(np.equal, x, choice) for choice in choices))
+
+
+def _ifelse(test: Any, yes: Any, no: Any) -> Values:
+    """R's ifelse, between numbers or between two labels."""
+    truth = _numbers(test)
+    if isinstance(yes, str) and isinstance(no, str) and yes != no:
+        return Factor(Factor.from_truth(truth != 0, np.isnan(truth)).codes, [no, yes], arranged=False)
+    return np.where(np.isnan(truth), np.nan, np.where(truth != 0, _numbers(yes), _numbers(no)))
+
+
+def _factor(x: Any, levels: Any = None, *, ordered: bool = False) -> Factor:
+    """R's factor. Ordered or not, its levels are compared with the first."""
+    factor = x if isinstance(x, Factor) else Factor.from_values(_column(x))
+    if levels is None:
+        return factor
+    if not isinstance(levels, list):
+        raise RobfitError("levels must be a list, as in levels = c('low', 'high')")
+    wanted = list(dict.fromkeys(map(label, levels)))
+    for text, count in zip(factor.labels, factor.counts(), strict=True):
+        if count and text not in wanted:
+            raise RobfitError(f"the data has the level {text!r}; add it to levels")
+    return factor.select([factor.labels.index(text) for text in wanted if text in factor.labels])
+
+
+def _relevel(x: Any, ref: Any, *, state: State) -> Factor:
+    """R's relevel. New rows need not include the baseline."""
+    if state:
+        return _factor(x)
+    state["baseline"] = ref
+    return _factor(x).starting_at(ref, "the column")
+
+
+def _column(x: Any) -> Array:
+    """The argument of a function that takes one numeric column."""
+    values = _numbers(x)
+    if values.ndim != 1:
+        raise RobfitError("it needs one column")
+    return values
+
+
+def _width(count: Any, x: Array, state: State) -> int:
+    """Check a degree, or degrees of freedom, against the rows that are to be fitted."""
+    if np.ndim(count) or not float(count).is_integer() or count < 1:
+        raise RobfitError("it takes one column, and a degree or df that is a positive whole number")
+    if not state:
+        check_size(len(x), int(count), "ask for fewer")
+        if len(np.unique(x[:10_000])) <= count and (distinct := len(np.unique(x))) <= count:
+            raise RobfitError(
+                f"the column has only {distinct} distinct values; ask for fewer columns than that"
+            )
+    return int(count)
+
+
+def _poly(x: Any, degree: Any = 1, *, raw: bool = False, state: State) -> Array:
+    """R's poly."""
+    x = _column(x)
+    degree = _width(degree, x, state)
+    # Orthogonal polynomials do not depend on the units, and in these their norms cannot overflow.
+    unit = state.setdefault("unit", 1.0 if raw else np.ptp(x))
+    basis = transforms.poly(x / unit, degree, raw=raw, _state=state)
+    return np.asarray(basis)
+
+
+def _knots(knots: Any) -> list[float]:
+    """One knot or several, in order."""
+    return sorted(np.atleast_1d(knots).astype(np.float64).tolist())
+
+
+def _bs(x: Any, df: Any = None, knots: Any = None, degree: Any = 3, *, state: State) -> Array:
+    """R's bs."""
+    x = _column(x)
+    basis = transforms.basis_spline(
+        x,
+        df=None if df is None else _width(df, x, state),
+        knots=None if knots is None else _knots(knots),
+        degree=_width(degree, x, state),
+        extrapolation="extend",
+        _state=state,
+    )
+    return np.column_stack([column for key, column in basis.items() if key != 0])
+
+
+def _ns(x: Any, df: Any = None, knots: Any = None, *, state: State) -> Array:
+    """Natural cubic splines on the knots of R's ns: the same curves, in another basis."""
+    x = _column(x)
+    if not state and knots is None:
+        knots = np.quantile(x, np.linspace(0, 1, _width(1 if df is None else df, x, state) + 1)[1:-1])
+    inner = state.setdefault("inner", None if knots is None else _knots(knots))
+    basis = transforms.natural_cubic_spline(x, knots=inner, _state=state)
+    return np.column_stack(list(basis.values())[1:])
+
+
+def _scale(x: Any, center: Any = True, scale: Any = True, *, state: State) -> Array:
+    """R's scale."""
+    values = transforms.scale(_numbers(x), center=center, scale=scale, _state=state)
+    if state["scale"] is not None and np.any(state["scale"] == 0):
+        raise RobfitError("the column is constant, so it cannot be scaled; remove the term")
+    return values
+
+
+def _summary(function: Callable[..., Any]) -> Callable[..., Any]:
+    """A statistic of the fitted rows, which new rows reuse."""
+
+    def remembered(x: Any, *, na_rm: bool = True, state: State) -> Any:
+        if not state:
+            state["value"] = function(_column(x))
+        return state["value"]
+
+    return remembered
+
+
+def _log(x: Any, base: Any = np.e) -> Array:
+    """R's log."""
+    return np.log(_numbers(x)) / np.log(_numbers(base))
+
+
+_SMOOTH_UFUNCS = {
+    **{name: getattr(np, name) for name in ("log2", "log10", "log1p", "exp", "exp2", "expm1", "sqrt")},
+    **{name: getattr(np, name) for name in ("sin", "cos", "tan", "sinh", "cosh", "tanh", "negative")},
+    **{f"a{name}": getattr(np, f"arc{name}") for name in ("sin", "cos", "tan", "sinh", "cosh", "tanh")},
+    **{"+": np.add, "-": np.subtract, "*": np.multiply, "/": np.divide, "^": np.power, "square": np.square},
+}
+_ROUGH_UFUNCS = {
+    **{"abs": np.abs, "sign": np.sign, "floor": np.floor, "ceiling": np.ceil, "trunc": np.trunc},
+    **{"pmin": np.minimum, "pmax": np.maximum, "%%": np.mod, "%/%": np.floor_divide, "cbrt": np.cbrt},
+}
+_COMPARISONS = {
+    **{"==": np.equal, "!=": np.not_equal, "<": np.less, "<=": np.less_equal},
+    **{">": np.greater, ">=": np.greater_equal},
+}
+_SUMMARIES: dict[str, Callable[..., Any]] = {
+    **{"mean": np.mean, "median": np.median, "min": np.min, "max": np.max, "sum": np.sum},
+    **{"sd": partial(np.std, ddof=1), "std": np.std},
+}
+# These also take complex numbers, which is how a response's derivative is found.
+SMOOTH: dict[str, Callable[..., Any]] = {
+    **{name: _arithmetic(function) for name, function in _SMOOTH_UFUNCS.items()},
+    **{name: _summary(function) for name, function in _SUMMARIES.items()},
+    "I": lambda x: x,
+    "as.numeric": _numbers,
+    "log": _log,
+    "qlogis": lambda p: _log(p) - _log(1 - _numbers(p)),
+    "scale": _scale,
+    "center": lambda x, *, state: _scale(x, scale=False, state=state),
+}
+_FUNCTIONS: dict[str, Callable[..., Any]] = {
+    **SMOOTH,
+    **{name: _arithmetic(function) for name, function in _ROUGH_UFUNCS.items()},
+    **{name: partial(_compare, function) for name, function in _COMPARISONS.items()},
+    **{"&": partial(_connect, np.logical_and), "|": partial(_connect, np.logical_or), "%in%": _among},
+    **{"factor": _factor, "relevel": _relevel, "ifelse": _ifelse, "poly": _poly, "bs": _bs, "ns": _ns},
+    "!": lambda x: _compare(np.equal, _numbers(x), 0),
+    "c": lambda *items: [np.asarray(item).item() for item in items],
+    "round": lambda x, digits=0: np.round(_numbers(x), int(digits)),
+    "as.integer": _arithmetic(np.trunc),
+}
+_ALIASES = {
+    **{f"np.{f.__name__}": name for name, f in (_SMOOTH_UFUNCS | _ROUGH_UFUNCS).items()},
+    **{f"np.{name}": name for name in ("log", "abs", "round", "mean", "median", "min", "max", "sum", "std")},
+    **{"np.where": "ifelse", "standardize": "scale", "logit": "qlogis"},
+}
+_BASELINE = "levels are always compared with a baseline; choose it with reference={'column': 'level'}"
+_REFUSALS = {
+    "offset": "subtract the offset from the response, as in I(y - z) ~ x",
+    "cbind": "fit one response at a time, and join predictors with +",
+    "is.na": "rows with a missing value are dropped; fill the column in the data to keep them",
+    **dict.fromkeys(["s", "te", "lo", "cr", "cc", "cs", "rcs"], "for a smooth curve write ns(x, df = 4)"),
+    **dict.fromkeys(["Error", "cluster", "strata"], "for grouped rows set cluster, or add the factor"),
+    **dict.fromkeys(["Treatment", "Sum", "contr.treatment", "contr.sum", "contr.poly"], _BASELINE),
+    "ln": "the natural logarithm is log()",
+}
+
+
+def standard_name(call: Call) -> str:
+    """The name under which a call's function is listed."""
+    return _ALIASES.get(call.function, call.function)
+
+
+def check_functions(node: Node, source: str) -> None:
+    """Refuse an expression that calls a function that is not listed here."""
+    for call in (part for part in walk(node) if isinstance(part, Call)):
+        if standard_name(call) not in _FUNCTIONS:
+            names = [name for name in _FUNCTIONS if name[0].isalpha()]
+            remedy = _REFUSALS.get(call.function) or (
+                f"compute it as a column of the data, or use another function: {suggestion(call.function, names)}"
+            )
+            raise RobfitError(f"{source!r} calls {call.function}(), which formulas do not have; {remedy}")
+        if call.function == "factor" and any(isinstance(a, Variable) for a in call.arguments[1:]):
+            raise RobfitError(f"cannot use {source!r}: {_BASELINE}")
+
+
+@cache
+def _signature(name: str) -> inspect.Signature:
+    """The arguments that a listed function takes."""
+    return inspect.signature(_FUNCTIONS[name])
+
+
+@dataclass(frozen=True)
+class Scope:
+    """The columns that expressions read, and what their functions remember of the fitted rows."""
+
+    columns: Mapping[Variable, Values]
+    states: dict[Call, State]
+
+    def evaluate(self, node: Node, source: str) -> Values:
+        """The value of the expression `source` in each row."""
+        if isinstance(node, Variable):
+            return self.columns[node]
+        try:
+            with np.errstate(all="ignore"):
+                value = self._value(node)
+        except (ValueError, TypeError, OverflowError) as error:
+            raise RobfitError(f"cannot compute {source!r}: {error}") from None
+        shape = value.codes.shape if isinstance(value, Factor) else np.shape(value)
+        if isinstance(value, list) or not shape or (isinstance(value, Factor) and len(shape) > 1):
+            raise RobfitError(f"{source!r} does not give one value for each row; make it depend on a column")
+        return value
+
+    def _value(self, node: Node) -> Any:
+        if isinstance(node, Constant):
+            return node.value
+        if isinstance(node, Variable):
+            return self.columns[node]
+        name = standard_name(node)
+        arguments = [self._value(argument) for argument in node.arguments]
+        options = {key.replace(".", "_"): self._value(value) for key, value in node.options}
+        if "state" in _signature(name).parameters:
+            options["state"] = self.states.setdefault(node, {})
+        bound = _signature(name).bind(*arguments, **options)
+        return _FUNCTIONS[name](*bound.args, **bound.kwargs)
