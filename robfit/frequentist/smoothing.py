@@ -1,0 +1,158 @@
+"""A close approximation to quantile regression, by Newton steps on a smoothed check loss.
+
+The check loss is ``(q - 1/2) r + |r|/2``, and ``|r|`` is smoothed to ``sqrt(r² + h²)``. Each row's ``h`` is
+one bandwidth times the row's length, so a row that counts twice is the same as a row twice as long.
+"""
+
+import numpy as np
+
+from robfit.arrays import Array
+from robfit.frequentist.weighted import WeightedSteps, row_lengths
+
+_MOST_STEPS = 60
+_SHRINK = 0.3
+_NARROWEST = 1e-13  # relative to the size of the fit: below this, residuals are rounding errors
+
+
+def approximate_quantile(X: Array, y: Array, q: float, start: Array | None = None) -> Array:
+    """Coefficients well within a standard error of the exact quantile regression.
+
+    Parameters
+    ----------
+    X, y
+        The design, (n, p), of full rank and roughly whitened, and the response, (n,).
+    q
+        The quantile, between 0 and 1.
+    start
+        Coefficients near the answer, if any are known.
+
+    Examples
+    --------
+    >>> approximate_quantile(np.ones((101, 1)), np.arange(101.0), 0.5).round()
+    array([50.])
+    """
+    return approach(X, y, q, row_lengths(X), start)
+
+
+def approach(X: Array, y: Array, q: float, length: Array, start: Array | None) -> Array:
+    """`approximate_quantile` for a caller that has the rows' lengths."""
+    n, p = X.shape
+    once = np.ones((1, n))
+    beta = np.zeros(p) if start is None else start
+    size = _sample_size(n, p, q)
+    if n < 3 * size:
+        return _newton(X, y - X @ beta, q, length, once, 0.0, 2 * p)[0] + beta
+    if start is None:
+        rows, weight = _thin(length, size)
+        beta = _newton(_take(X, rows), y[rows], q, length[rows], weight[None], 0.0, size // 200 + 2 * p)[0]
+    for _ in range(4):
+        step, settled = refine(X, y - X @ beta, q, length, once, 2 * size)
+        beta = beta + step[0]
+        if settled:
+            break
+    return beta
+
+
+def refine(X: Array, r: Array, q: float, length: Array, counts: Array, size: int) -> tuple[Array, bool]:
+    """Steps, (B, p), from a plane with residuals `r` towards the fit under each row of `counts`.
+
+    About `size` rows are used: all those near the plane, and a thinning sample of the others, which keeps
+    the problem bounded. A linear term makes the gradient at the plane that of all rows. The flag says that
+    the steps stayed among the rows that were all used.
+    """
+    n, p = X.shape
+    if n <= 2 * size:
+        return _newton(X, r, q, length, counts, 0.0, 2 * p), True
+    distance = np.abs(r)
+    distance /= length
+    glimpse = distance[:: max(1, n // 8192)]
+    band = max(_smallest(glimpse, len(glimpse) * 2 * size // (3 * n)), 1e-100)
+    chance = np.divide(band, np.maximum(distance, band, out=distance), out=distance)
+    chance *= chance * chance
+    rows, weight = _thin(chance, min(int(chance.sum()) + 1, 2 * size))
+    near, weights = _take(X, rows), counts[:, rows] * weight
+    slope = np.sign(r)
+    slope += 2 * q - 1
+    linear = (counts * slope) @ X - (weights * slope[rows]) @ near
+    steps = _newton(near, r[rows], q, length[rows], weights, linear, 2 * p)
+    return steps, bool(np.abs(steps @ near.T / length[rows]).max() < 2 * band + _NARROWEST * 1e3)
+
+
+def _sample_size(n: int, p: int, q: float) -> int:
+    """Rows in the first sample, chosen so that about as many lie within its error of the plane."""
+    return int(max(0.5 * (n * p**0.5 * 2) ** (2 / 3), 10 * p / min(q, 1 - q), 1000))
+
+
+def _take(X: Array, rows: Array) -> Array:
+    """Some rows of a column-major matrix, column-major."""
+    return X.T.take(rows, axis=1).T
+
+
+def _thin(importance: Array, size: int) -> tuple[Array, Array]:
+    """A stratified sample drawn in proportion to importance, and weights that make its sums unbiased."""
+    total = np.cumsum(importance)
+    spacing = total[-1] / size
+    # An irrational rotation within the strata, so that periodic data cannot fall in step with the sample.
+    strata = np.arange(size)
+    rows = total.searchsorted((strata + (strata * 0.6180339887498949 + 0.5) % 1) * spacing)
+    heavy = np.flatnonzero(importance >= 0.7 * spacing)
+    light = rows[importance[rows] < 0.7 * spacing]
+    return np.r_[heavy, light], np.r_[np.ones(len(heavy)), spacing / importance[light]]
+
+
+def _smallest(values: Array, k: int) -> Array:
+    """The value with k below it, along the last axis."""
+    k = min(k, values.shape[-1] - 1)
+    return np.partition(values, k, axis=-1)[..., k]
+
+
+def _newton(
+    X: Array, y: Array, q: float, length: Array, weights: Array, linear: Array | float, inside: int
+) -> Array:
+    """Minimise twice the smoothed loss less `linear @ beta`, from zero, for each row of `weights`.
+
+    The bandwidth shrinks until only `inside` rows are within it. The curvature uses a lagged estimate of
+    each residual's sign (Chan, Golub and Mulet, 1999), without which narrow bandwidths need tiny steps.
+    """
+    (n, p), batch = X.shape, len(weights)
+    beta = np.zeros((batch, p))
+    X, y, weights = X / length[:, None], y / length, weights * length
+    apart = np.abs(y[y != 0])
+    if not len(apart):
+        return beta
+    reach = _smallest(apart, len(apart) // 2)
+    inner, outer = min(inside // 2, n // 4), min(3 * inside // 2, n - 1)
+    linear = linear + (2 * q - 1) * (weights @ X)
+    steps, mean_weight = WeightedSteps(X, batch), weights.mean()
+    h = np.full((batch, 1), reach / 2)
+    r, lagged = np.tile(y, (batch, 1)), np.zeros((batch, n))
+    for _ in range(_MOST_STEPS):
+        smooth = np.sqrt(r * r + h * h)
+        sign = r / smooth
+        curvature = (1 - lagged * sign) / smooth
+        gradient = (weights * sign) @ X + linear
+        step = steps.solve(weights * curvature, gradient)
+        decrement = np.vecdot(step, gradient)
+        change = step @ X.T
+        lagged = np.clip(sign - curvature * change, -1, 1)
+        share, weighted, tilt = np.ones((batch, 1)), weights * change, np.vecdot(step, linear)
+        for _ in range(30):
+            moved = r - share * change
+            # The fall of the loss per unit of step, in a form that one huge residual cannot drown.
+            fall = np.vecdot(weighted, (r + moved) / (smooth + np.sqrt(moved * moved + h * h))) + tilt
+            overshot = fall < 0.05 * decrement - 1e-6 * h[:, 0]
+            if not overshot.any():
+                break
+            share[overshot] *= 0.3
+        r = moved
+        beta += share * step
+        # A difference of distances, since tied rows all keep a distance in proportion to the bandwidth.
+        nearest = np.sort(np.partition(np.abs(r), outer, axis=1)[:, : outer + 1], axis=1)
+        floor = _NARROWEST * (reach + np.abs(beta).max(axis=1))
+        target = np.maximum((nearest[:, outer] - nearest[:, inner]) * (q * (1 - q)) ** 0.5, floor)[:, None]
+        # The decrement is judged against what one row within the bandwidth contributes to it.
+        at_rest = decrement[:, None] < 0.3 * p * h * mean_weight
+        if np.count_nonzero(at_rest & (h < 1.5 * target)) > 0.9 * batch:
+            break
+        h = np.maximum(np.where(share == 1, _SHRINK * h, h), target)
+    return beta

@@ -1,0 +1,198 @@
+"""The search from random subsets of rows for fits that resist outliers and bad leverage points."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from robfit.arrays import Array
+from robfit.frequentist.weighted import WeightedSteps, solve_ridged
+
+_NU = 0.5
+_ROUNDING = 1e-13
+
+
+class Criterion(NamedTuple):
+    """What a search minimises, as functions of the squared standardised residuals, (B, n).
+
+    The scale solves ``Σ rho = share * (n - p)``, where `rho` rises from 0 to 1, and `weight` is that of
+    reweighted least squares. `loss` takes the scales, (B,), and n - p as well, and ranks the fits.
+    """
+
+    rho: Callable[[Array], Array]
+    weight: Callable[[Array], Array]
+    loss: Callable[[Array, Array, int], Array]
+    share: float
+
+
+class Fits(NamedTuple):
+    """Several fits: coefficients (B, p) and scales (B,)."""
+
+    beta: Array
+    scale: Array
+
+
+class Search:
+    """Reweighted least squares under one criterion, from many starts at once."""
+
+    def __init__(self, X: Array, y: Array, criterion: Criterion, batch: int) -> None:
+        self.X, self.y, self._criterion = X, y, criterion
+        self._steps = WeightedSteps(X, batch)
+
+    def begin(self, beta: Array) -> Fits:
+        """Coefficients with a first scale, from an order statistic of their residuals."""
+        n, p = self.X.shape
+        k = min(p + int((1 - self._criterion.share) * (n - p)), n - 1)
+        return Fits(beta, np.partition(np.abs(self.y - beta @ self.X.T), k, axis=1)[:, k])
+
+    def improve(self, fits: Fits, steps: int) -> Fits:
+        """The fits after some steps, each of which updates the scale and then the coefficients."""
+        beta, scale = fits
+        for _ in range(steps):
+            r = self.y - beta @ self.X.T
+            scale, squares = self._rescale(r, beta, scale, 1)
+            weights = self._criterion.weight(squares)
+            r *= weights
+            beta = beta + self._steps.solve(weights, r @ self.X)
+        return Fits(beta, scale)
+
+    def best(self, fits: Fits, most: int, apart: float, margin: float = np.inf) -> Fits:
+        """The best fits, in order, whose fitted values differ by `apart` scales in root mean square.
+
+        A fit whose loss exceeds the best one's by `margin` is left out.
+        """
+        n, p = self.X.shape
+        scale, squares = self._rescale(self.y - fits.beta @ self.X.T, fits.beta, fits.scale, 3)
+        loss = self._criterion.loss(squares, scale, n - p)
+        left = np.argsort(loss, kind="stable")
+        left = left[loss[left] <= loss[left[0]] + margin]
+        kept: list[int] = []
+        while len(left) and len(kept) < most:
+            kept.append(left[0])
+            gap = fits.beta[left] - fits.beta[left[0]]
+            left = left[(gap * gap).sum(axis=1) > (apart * scale[left]) ** 2]
+        return Fits(fits.beta[kept], scale[kept])
+
+    def _rescale(self, r: Array, beta: Array, scale: Array, steps: int) -> tuple[Array, Array]:
+        """Scales moved towards the root of their equation, and the squared standardised residuals."""
+        n, p = self.X.shape
+        floor = (1e-16 * np.abs(beta).max(axis=1) + 1e-40) ** 2
+        variance, squares = np.maximum(scale * scale, floor), r * r
+        for _ in range(steps):
+            total = self._criterion.rho(squares * (1 / variance)[:, None]).sum(axis=1)
+            variance = np.maximum(variance * (total / (self._criterion.share * (n - p))) ** 2, floor)
+        squares *= (1 / variance)[:, None]
+        return np.sqrt(variance), squares
+
+
+def explore(X: Array, y: Array, criterion: Criterion, subsets: int, size: int) -> tuple[Search, Fits]:
+    """A search on at most `size` rows, and its starts: planes through random subsets, and a few others."""
+    n, p = X.shape
+    rng = np.random.default_rng(0)
+    leverage = np.einsum("ij,ij->i", X, X)
+    # The key is the same for a row in any order of rows, orthonormal basis or sign of y.
+    key = np.abs(y) + 0.618 * leverage / p + 0.414 * np.abs(X @ (np.tanh(y) @ X / n) + 0.1 * np.tanh(y))
+    rows = np.argsort(key)
+    if n > size:
+        rows = rows[((np.arange(size) + rng.random(size)) * (n / size)).astype(int)]
+    X, y, leverage, n = X.T.take(rows, axis=1).T, y[rows], leverage[rows], len(rows)
+    pilots = _pilots(X, y, leverage)
+    chosen = np.argpartition(rng.random((subsets, n)), p - 1, axis=1)[:, :p]
+    corners, r = X[chosen], (y - X @ pilots[0])[chosen]
+    # Of the planes through a singular subset, this takes the one nearest the pilot.
+    through = solve_ridged(corners @ corners.transpose(0, 2, 1), r, ridge=1e-9)
+    beta = np.vstack([pilots, pilots[0] + (through[:, None] @ corners)[:, 0]])
+    search = Search(X, y, criterion, len(beta))
+    return search, search.begin(beta)
+
+
+def _pilots(X: Array, y: Array, leverage: Array) -> Array:
+    """Starts that need no luck, which matter when p is too large for any subset to be clean.
+
+    They are rough median fits to all rows, to the rows of low leverage, and to those above and below the first.
+    """
+    n, p = X.shape
+    steps = WeightedSteps(X, 2)
+
+    def median_fits(beta: Array, shares: Array, times: int) -> Array:
+        for _ in range(times):
+            r = y - beta @ X.T
+            size = np.abs(r)
+            weights = shares / np.maximum(size, np.partition(size, n // 4, axis=1)[:, n // 4, None] + 1e-30)
+            beta = beta + steps.solve(weights, (weights * r) @ X)
+        return beta
+
+    central = leverage <= np.partition(leverage, n // 2)[n // 2] * (1 + 1e-9)
+    first = median_fits(np.zeros((2, p)), np.array([np.ones(n), central + 1e-4]), 3)
+    above = y > X @ first[0]
+    return np.vstack([first, median_fits(first[[0, 0]], np.array([above, ~above]) + 1e-4, 2)])
+
+
+def exact_plane(X: Array, y: Array, beta: Array, least: int) -> Array | None:
+    """The plane near `beta` that holds at least `least` rows exactly, if there is one."""
+    width = np.inf
+    steps = WeightedSteps(X, 1)
+    for _ in range(12):
+        r = y - X @ beta
+        size = np.abs(r)
+        before, width = width, np.partition(size, least - 1)[least - 1]
+        rounding = _ROUNDING * np.linalg.norm(beta) * len(beta) ** 0.5
+        if width <= rounding:
+            on = size <= 100 * rounding
+            return beta + steps.solve(on[None] * 1.0, (on * r)[None] @ X)[0] if y[on].any() else 0 * beta
+        if width > 0.7 * before:
+            break
+        near = size <= width
+        if not y[near].any():
+            beta = 0 * beta
+            continue
+        beta = beta + steps.solve(near[None] * 1.0, (near * r)[None] @ X)[0]
+    return None
+
+
+# Student's t with half a degree of freedom has an optimum at any plane that holds over a third of the rows.
+# The Cauchy likelihood needs half, and so misses the smaller of two groups. Counting n - p scales, as
+# integrating out the coefficients does, stops a plane through few rows from winning.
+_HEAVY = Criterion(
+    rho=lambda squares: squares / (squares + _NU),
+    weight=lambda squares: 1 / (squares + _NU),
+    loss=lambda squares, scale, df: df * np.log(scale) + (_NU + 1) / 2 * np.log1p(squares / _NU).sum(axis=1),
+    share=1 / (_NU + 1),
+)
+
+
+def resistant_starts(X: Array, y: Array, most: int = 4) -> list[tuple[Array, float]]:
+    """Distinct local optima of a very heavy-tailed likelihood, best first, as (coefficients, scale).
+
+    Ordinary data give one. A plane that holds half the rows exactly, and more than p, comes first with
+    scale 0. The optima are rough: they are meant as starts.
+
+    Parameters
+    ----------
+    X, y
+        The design, (n, p), of full rank and roughly whitened, and the response, (n,), centred.
+    most
+        The greatest number to return.
+
+    Examples
+    --------
+    >>> y = np.r_[np.linspace(-11, -9, 21), np.linspace(9, 11, 19)]
+    >>> [round(beta[0]) for beta, scale in resistant_starts(np.ones((40, 1)), y)]
+    [-10, 10]
+    """
+    n, p = X.shape
+    subsets = min(12 * 2**p, 60) if p <= 12 else 8000 // p**2
+    search, fits = explore(X, y, _HEAVY, subsets, max(300, 12 * p))
+    fits = search.best(search.improve(fits, 2), 2 * most, 1.5)
+    fits = search.best(search.improve(fits, 5), 2 * most, 2.5)
+    for _ in range(3):
+        if len(fits.scale) > 1:
+            fits = search.best(search.improve(fits, 6), most, 2.5)
+    if len(search.y) < n:
+        search = Search(X, y, _HEAVY, 1)
+        fits = search.best(search.improve(fits, 1), most, 2.5)
+    starts = []
+    for beta, scale in zip(*fits, strict=True):
+        plane = exact_plane(X, y, beta, max((n + 1) // 2, p + 1))
+        starts.append((beta, float(scale)) if plane is None else (plane, 0.0))
+    return sorted(starts, key=lambda start: start[1] > 0)
