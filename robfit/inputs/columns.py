@@ -12,18 +12,19 @@ import pandas as pd
 
 from robfit.arrays import Array
 from robfit.errors import RobfitError, listing, suggestion
-from robfit.inputs.factors import Factor
+from robfit.inputs.factors import Factor, label
+from robfit.inputs.numerals import MISSING_NUMBERS, Ambiguous, is_number, plain_number, spelt_number
 from robfit.inputs.rows import RowNames
 
 Values: TypeAlias = Array | Factor
 Reading: TypeAlias = Literal["auto", "number", "factor"]
 
-# Among numbers these can only mean "missing". Among words, "None" or "NA" may be a level.
-MISSING_NUMBERS = frozenset({"", ".", "na", "n/a", "#n/a", "nan", "<na>", "null"})
-
-_NUMBER = re.compile(r"[-+−]?(?:(?:\d+\.?\d*|\.\d+)(?:e[-+−]?\d+)?|inf|infinity)", re.IGNORECASE)
 _DRESSED_NUMBER = re.compile(r"[-+−–(<>≤≥~$€£¥\s]*[.,]?\d[\d.,'’\s]*(?:[eE][-+]?\d+)?[%$€£¥)*\s]*")
 _PLACEHOLDER = re.compile(r"\W+|#.*|unk.*|miss.*|n\.?[ad]\.?|not .*|no data|refused|error|tbd", re.IGNORECASE)
+_MARK_OPTIONS = (
+    "decimal='.' or decimal=',' (--decimal) for its decimal mark, or thousands=',' or thousands='.' "
+    "(--thousands) for its mark between thousands"
+)
 _MOST_CODES = 12
 _LEVELS_JUDGED = 2_000
 
@@ -82,6 +83,8 @@ class Columns:
         if reading != "factor" and dtype.kind in "mM":
             return self._days(name, series)
         factor = _as_factor(name, series)
+        if reading != "factor" and dtype == np.dtype(object):
+            self._refuse_ambiguous(name, factor)
         if reading == "number":
             return self.numbers(name, factor)
         if reading == "factor" or isinstance(dtype, pd.CategoricalDtype) or factor.logical:
@@ -95,19 +98,28 @@ class Columns:
         parsed = [_number(level) for level in factor.levels]
         stray = factor.spread(np.array([value is None for value in parsed], dtype=bool), False)
         if stray.any():
-            cells = [factor.labels[code] for code in pd.unique(factor.codes[stray])[:3]]
-            fix = "correct that, or leave the cell empty if the value is missing"
-            if any(re.search(r"\d[,'’\s]\d|\d\.\d+\.\d", cell) for cell in cells):
-                fix = (
-                    "if the file writes numbers that way, say whether the mark is a decimal mark or "
-                    "separates thousands: read_table's decimal=',' or thousands=',' "
-                    "(--decimal or --thousands on the command line)"
-                )
+            shown = pd.unique(factor.codes[stray])[:3]
+            cells = [label(factor.levels[code]) for code in shown]
+            fix = "correct that, or empty the cell if the value is missing"
+            if any(map(is_number, cells)):
+                fix = f"write all its numbers alike and plainly, or read the file with {_MARK_OPTIONS}"
+            elif any(map(_PLACEHOLDER.fullmatch, cells)):
+                fix += f" (for a file, missing={cells[0]!r} or --missing does so)"
             raise RobfitError(
                 f"the column {name!r} should hold numbers, but has {listing(map(repr, cells))} in "
-                f"{self.name_rows(stray & np.isin(factor.codes, pd.unique(factor.codes[stray])[:3]))}; {fix}{remedy}"
+                f"{self.name_rows(np.isin(factor.codes, shown))}; {fix}{remedy}"
             )
         return factor.spread(np.array(parsed, dtype=np.float64), np.nan)
+
+    def _refuse_ambiguous(self, name: str, factor: Factor) -> None:
+        """Refuse a column whose file left its decimal mark open."""
+        for code, cell in enumerate(factor.levels):
+            if isinstance(cell, Ambiguous):
+                raise RobfitError(
+                    f"the column {name!r} has {cell!r} in {self.name_rows(np.argmax(factor.codes == code))}, "
+                    f"which is ambiguous: it may be {label(spelt_number(cell, '.'))} or "
+                    f"{label(spelt_number(cell, ','))}; read the file with {_MARK_OPTIONS}"
+                )
 
     def _days(self, name: str, series: pd.Series) -> Array:
         """Dates and durations in days, as R counts its dates."""
@@ -123,7 +135,7 @@ class Columns:
         if not any(isinstance(level, str) for level in levels) and None not in map(_number, levels):
             return self.numbers(name, factor)
         cells = {i: text for i, text in enumerate(Factor(factor.codes, levels).labels) if not _absent(text)}
-        plain = [i for i, text in cells.items() if _NUMBER.fullmatch(text)]
+        plain = [i for i, text in cells.items() if plain_number(text) is not None]
         dressed = [i for i, text in cells.items() if _DRESSED_NUMBER.fullmatch(text)]
         if not (numeric := list({*plain, *dressed})):
             return factor
@@ -159,11 +171,7 @@ def _number(cell: Any) -> float | None:
     """A cell's number: NaN if it is missing, None if it is something else."""
     if isinstance(cell, Real | Decimal | np.bool_):
         return float(cell)
-    if not isinstance(cell, str):
-        return None
-    if _NUMBER.fullmatch(cell):
-        return float(cell.replace("−", "-"))
-    return np.nan if _absent(cell) else None
+    return plain_number(cell) if isinstance(cell, str) else None
 
 
 def _as_factor(name: str, series: pd.Series) -> Factor:
@@ -184,10 +192,12 @@ def _as_factor(name: str, series: pd.Series) -> Factor:
 
 
 def _trimmed(levels: Iterable[Any]) -> Iterable[Any]:
-    """Text without its padding, and None for a blank."""
+    """Text without its padding and with its accents composed, and None for a blank."""
     for level in levels:
         text = level.decode(errors="backslashreplace") if isinstance(level, bytes) else level
-        yield (text.strip() or None) if isinstance(text, str) else text
+        if isinstance(text, str) and not isinstance(text, Ambiguous):
+            text = unicodedata.normalize("NFC", text.strip()) or None
+        yield text
 
 
 def take(values: Values, rows: Array | slice) -> Values:

@@ -29,7 +29,7 @@ _FEWEST_FOR_A_SCALE = 5
 
 @dataclass(frozen=True)
 class Specification:
-    """What a model asks of the data: its formulas, its weight and cluster columns, and its baseline levels."""
+    """What a model asks of the data: formulas, weight and cluster columns, and baseline levels."""
 
     formula: str
     scale: str | None = None
@@ -181,7 +181,7 @@ def build_design(spec: Specification, frame: pd.DataFrame, keep: Array | None = 
     reference = spec.reference or {}
     y = response_values(request.response, sample)
     location = build_terms(request.location, sample, reference, "the formula")
-    scale = request.scale and build_terms(request.scale, sample, reference, "the scale formula")
+    scale = build_terms(request.scale, sample, reference, "the scale formula") if request.scale else None
     built = [location, scale] if scale else [location]
     _check_reference(reference, built)
     if request.reserved and any(side.dotted for side in request.sides.values()):

@@ -20,7 +20,7 @@ _TOKEN = re.compile(
 _SIGNS = {"^": "**", "&": "and", "|": "or", "!": "not", "%%": "%", "%/%": "//", "%in%": "in", "−": "-"}
 _SHARED_SIGNS = {*"+-*/%<>=,()[]", "**", "//", "<=", ">=", "==", "!="}
 _TRUTH = {"TRUE": True, "FALSE": False, "True": True, "False": False}
-_OPERATORS = {
+_OPERATORS: dict[type[ast.AST], str] = {
     **{ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/", ast.Pow: "^", ast.Mod: "%%"},
     **{ast.FloorDiv: "%/%", ast.And: "&", ast.Or: "|", ast.Not: "!", ast.USub: "negative", ast.UAdd: "I"},
     **{ast.Eq: "==", ast.NotEq: "!=", ast.Lt: "<", ast.LtE: "<=", ast.Gt: ">", ast.GtE: ">=", ast.In: "%in%"},

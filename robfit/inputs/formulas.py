@@ -214,7 +214,7 @@ def _crossed(left: Iterable[Term], right: Iterable[Term]) -> OrderedSet[Term]:
 
 
 class _BoundedOperators(DefaultOperatorResolver):
-    """Formulaic's operators, with products that stop at the size limit and no silent loss of ``x^2``."""
+    """Formulaic's operators, with R's %in%, no silent loss of ``x^2``, and products that stop in time."""
 
     def __init__(self, atoms: dict[str, Atom]) -> None:
         super().__init__()
@@ -224,13 +224,18 @@ class _BoundedOperators(DefaultOperatorResolver):
     def operators(self) -> list[Operator]:
         own: dict[str, Any] = {
             ":": _crossed,
+            "in": _crossed,
             "*": lambda left, right: OrderedSet([*left, *right, *_crossed(left, right)]),
             "^": self._power,
             "**": self._power,
         }
         return [
             Operator(
-                op.symbol, arity=2, precedence=op.precedence, associativity="left", to_terms=own[op.symbol]
+                op.symbol,
+                arity=2,
+                precedence=op.precedence + (op.symbol == "in"),
+                associativity="left",
+                to_terms=own[op.symbol],
             )
             if op.symbol in own
             else op

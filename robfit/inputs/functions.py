@@ -155,6 +155,8 @@ def _ns(x: Any, df: Any = None, knots: Any = None, *, state: State) -> Array:
     if not state and knots is None:
         knots = np.quantile(x, np.linspace(0, 1, _width(1 if df is None else df, x, state) + 1)[1:-1])
     inner = state.setdefault("inner", None if knots is None else _knots(knots))
+    if not inner:
+        return x
     basis = transforms.natural_cubic_spline(x, knots=inner, _state=state)
     return np.column_stack(list(basis.values())[1:])
 
@@ -251,7 +253,7 @@ def check_functions(node: Node, source: str) -> None:
         if standard_name(call) not in _FUNCTIONS:
             names = [name for name in _FUNCTIONS if name[0].isalpha()]
             remedy = _REFUSALS.get(call.function) or (
-                f"compute it as a column of the data, or use another function: {suggestion(call.function, names)}"
+                f"compute it as a column, or use another function: {suggestion(call.function, names)}"
             )
             raise RobfitError(f"{source!r} calls {call.function}(), which formulas do not have; {remedy}")
         if call.function == "factor" and any(isinstance(a, Variable) for a in call.arguments[1:]):

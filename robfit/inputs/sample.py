@@ -29,7 +29,7 @@ def read_variable(columns: Columns, members: Sequence[str], reading: Reading) ->
 def _missing(values: Values, rows: slice = slice(None)) -> Array:
     """Which rows lack a value in a column, or in any column of an array."""
     missing = is_missing(values, rows)
-    return missing if missing.ndim == 1 else missing.any(axis=1)
+    return missing if missing.ndim == 1 else np.asarray(missing.any(axis=1))
 
 
 def complete_rows(read: Sequence[Values], n: int) -> Array:
@@ -76,7 +76,7 @@ class Survey:
         if (bad := (weights < 0) | np.isinf(weights)).any():
             raise RobfitError(
                 f"the weights {variable.name!r} are negative or infinite in {self.columns.name_rows(bad)}, "
-                f"the first being {weights[bad][0]:g}; a weight is a positive precision, or 0 to leave a row out"
+                f"starting with {weights[bad][0]:g}; a weight must be positive, or 0 to leave a row out"
             )
         return weights == 0
 
@@ -88,7 +88,7 @@ class Survey:
         notes = self._dropped(mask) if n_dropped else []
         if len(rows) == 0:
             raise RobfitError(
-                f"no row can be used. {' '.join(notes)} Fill those cells, or leave the column out"
+                f"no row can be used. {' '.join(notes)} Correct the data, or leave the column out"
                 if notes
                 else "the data has no rows; give it some"
             )

@@ -107,15 +107,14 @@ def evaluate_atom(atom: Atom, scope: Scope, name_rows: RowNames) -> Values:
     if not isinstance(atom.node, Variable):
         bad = value.codes < 0 if isinstance(value, Factor) else ~np.isfinite(value)
         if bad.any():
-            raise not_finite(
-                atom.name, bad.reshape(len(bad), -1).any(axis=1), name_rows, _inputs(atom, scope, bad)
-            )
+            rows = np.asarray(bad.reshape(len(bad), -1).any(axis=1))
+            raise not_finite(atom.name, rows, name_rows, _inputs(atom, scope, rows))
     return value
 
 
 def _inputs(atom: Atom, scope: Scope, bad: Array) -> str:
     """The numbers from which an atom's first bad value came."""
-    row = np.argwhere(bad)[0, 0]
+    row = bad.argmax()
     read = ((variable.name, scope.columns[variable]) for variable in variables(atom.node))
     found = [f"{name} = {x[row]:g}" for name, x in read if not isinstance(x, Factor) and x.ndim == 1]
     return f", {'first ' if bad.sum() > 1 else ''}at {', '.join(found)}" if found else ""
@@ -241,14 +240,14 @@ def _arranged(atom: Atom, factor: Factor, reference: Mapping[str, object], sampl
             "is nothing to compare it with; remove it from the formula"
         )
     column = referenced_column(atom)
-    return factor.starting_at(reference[column], atom.name) if column in reference else factor
+    return factor.starting_at(reference[column], atom.name) if column and column in reference else factor
 
 
 def _columns(
     coding: Coding, atoms: Sequence[Atom], values: Sequence[Values], sample: Sample
 ) -> list[tuple[str, Column]]:
     """The named columns of one product. Its first atom varies fastest, as in R."""
-    choices: list[list[tuple[str, tuple[int, int | None]]]] = []
+    choices: list[Sequence[tuple[str, tuple[int, int | None]]]] = []
     for k, reduced in coding:
         name, value = atoms[k].name, values[k]
         if isinstance(value, Factor):
@@ -290,6 +289,6 @@ def _fill(
             finite = finite and bool(np.isfinite(block).all())
     if not finite:
         bad = ~np.isfinite(matrix)
-        first = bad.any(axis=0).argmax()
+        first = int(bad.any(axis=0).argmax())
         raise not_finite(names[first], bad[:, first], name_rows)
     return matrix

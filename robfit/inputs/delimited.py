@@ -1,0 +1,220 @@
+"""Tables saved as text: separated by commas, semicolons, tabs or bars, or aligned with spaces."""
+
+import csv
+import io
+import re
+import warnings
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+from itertools import islice
+
+import chardet
+import clevercsv
+import pandas as pd
+
+from robfit.errors import RobfitError
+from robfit.inputs.layout import HEAD_ROWS, HEADER_OPTION, Row, count_remarks, extent, find_header, is_remark
+from robfit.inputs.numerals import is_ambiguous, is_number, proven_marks, settle
+
+_ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "cp1252"]
+_ENCODING_OPTION = "name its encoding, as in encoding='shift_jis' (--encoding shift_jis)"
+_LINE = re.compile(r"[^\n]*\n|[^\n]+")
+_TAIL_LINES = 20
+
+
+def decode(raw: bytes, encoding: str | None) -> str:
+    """A file's text, with Unix line ends."""
+    if encoding is None:
+        encoding = chardet.detect(raw, max_bytes=len(raw) + 1, include_encodings=_ENCODINGS)["encoding"]
+    try:
+        text = io.TextIOWrapper(io.BytesIO(raw), encoding or "utf-8").read().removeprefix("\ufeff")
+    except LookupError:
+        raise RobfitError(f"there is no encoding {encoding!r}; {_ENCODING_OPTION}") from None
+    except UnicodeError:
+        text = "\0"
+    if "\0" in text:
+        raise RobfitError(
+            f"it is not {encoding or 'plain'} text; {_ENCODING_OPTION}, or, if it is a workbook or the like, "
+            "give the file its usual suffix or save it as CSV"
+        )
+    return text
+
+
+@dataclass(frozen=True)
+class _Text:
+    """Lines of cells, from line `start` of the file on. The separator " " is any run of blanks."""
+
+    text: str
+    sep: str
+    start: int = 1
+
+    def rows(self) -> Iterator[tuple[int, Row]]:
+        """Each row's cells, with the number of lines read so far."""
+        lines = (match.group() for match in _LINE.finditer(self.text))
+        if self.sep == " ":
+            lines = (line.replace("\t", " ").strip() + "\n" for line in lines)
+        reader = csv.reader(lines, delimiter=self.sep, skipinitialspace=True)
+        try:
+            for row in reader:
+                yield reader.line_num, [cell.strip() for cell in row]
+        except csv.Error:
+            raise _open_quote() from None
+
+    def line(self, number: int) -> str:
+        """One line, counted from 1."""
+        return next(islice(_LINE.finditer(self.text), number - 1, None)).group().rstrip("\n")
+
+    def after(self, lines: int) -> "_Text":
+        """What follows the first lines."""
+        offset = sum(len(match.group()) for match in islice(_LINE.finditer(self.text), lines))
+        return _Text(self.text[offset:], self.sep, self.start + lines)
+
+    def without_footer(self, footer: int | None) -> "_Text":
+        """All but the last `footer` rows and the notes below them."""
+        end = len(self.text)
+        for _ in range(_TAIL_LINES + (footer or 0)):
+            end = max(self.text.rfind("\n", 0, end), 0)
+        lines = _LINE.findall(self.text[end:])
+        tail = [next(_Text(line, self.sep).rows())[1] for line in lines]
+        kept = max(len(lines) - count_remarks(tail, self.sep == " ") - (footer or 0), 0)
+        return _Text(self.text[: end + sum(map(len, lines[:kept]))], self.sep, self.start)
+
+    def check_widths(self, width: int) -> None:
+        """Refuse a line with too few or too many cells, whose values may stand in the wrong columns."""
+        for line, row in self.rows():
+            if extent(row) and (len(row) < width or extent(row) > width):
+                remedy = "write NA in empty cells, and quote any cell that holds the separator"
+                if self.sep == "," and len(row) > width:
+                    remedy = "quote any cell that holds a comma, decimal commas too"
+                raise RobfitError(
+                    f"the table is {width} wide, but its line {self.start + line - 1} has {len(row)} "
+                    f"cell{'s' * (len(row) > 1)} ({self.sep.join(row)[:60]!r}); {remedy}. Or else say where "
+                    "the table lies: sep (--sep) is its separator, header (--header) the line of its column "
+                    "names, and footer (--footer) the number of last lines to leave out"
+                )
+
+
+def _open_quote() -> RobfitError:
+    """The error for a quotation mark without its pair."""
+    return RobfitError('a cell opens a quotation mark (") that is never closed; close it or remove it')
+
+
+def _separator(text: str) -> str:
+    """The separator that makes the first lines most like a table."""
+    lines = [match.group().strip(" \n") for match in islice(_LINE.finditer(text), 40)]
+    lines = [re.sub(" +", " ", line) for line in lines if line and not is_remark([line])]
+    sample = "\n".join(lines[: max(4, 20_000 // max(map(len, lines), default=1))])
+    dialect = clevercsv.Sniffer().sniff(sample, delimiters=[",", ";", "\t", "|", " "])
+    return (dialect and dialect.delimiter) or "\t"
+
+
+def read_delimited(
+    text: str,
+    sep: str | None,
+    decimal: str | None,
+    header: int | None,
+    footer: int | None,
+    missing: Collection[str],
+) -> tuple[pd.DataFrame, Row | None]:
+    """A text's table with its columns numbered, and their names."""
+    whole = _Text(text, sep or _separator(text))
+    head = list(islice(whole.rows(), HEAD_ROWS + (header or 0)))
+    rows = [row for _, row in head]
+    if header:
+        header = next((i + 1 for i, (line, _) in enumerate(head) if line >= header), header)
+    at = find_header(rows, header, aligned=whole.sep == " ")
+    first = at + 1
+    if first < len(rows) and re.fullmatch(r"[-=:+_]+", "".join(rows[first])):
+        first += 1
+    body = whole.after(head[first - 1][0] if first else 0).without_footer(footer)
+    sample = [row for _, row in islice(body.rows(), HEAD_ROWS) if extent(row)]
+    if not sample:
+        raise RobfitError(f"it has no rows of data below its line {at + 1}; {HEADER_OPTION}")
+    if at < 0:
+        return _parse(body, max(map(extent, sample)), sample, decimal, missing), None
+    names, title = list(rows[at]), whole.line(head[at][0])
+    if whole.sep == " " and names[0] == "#" and len(names) == len(sample[0]) + 1:
+        names = names[1:]
+    if whole.sep == " " and (cut := _cut_at_gutters(title, body, len(names))):
+        return read_delimited(cut, "\t", decimal, 1, 0, missing)
+    # R's write.table gives its row names no header. Unquoted and with commas, decimal commas are likelier.
+    if (whole.sep in " \t" or title.startswith('"')) and _has_row_names(sample, len(names)):
+        names = ["", *names]
+    width = max(extent(names), min(len(names), max(map(extent, sample))))
+    return _parse(body, width, sample, decimal, missing), names
+
+
+def _has_row_names(sample: list[Row], named: int) -> bool:
+    """Whether the rows have a cell more than the header, the first being different in each."""
+    longer = all(len(row) == named + 1 for row in sample) and any(row[-1] for row in sample)
+    return longer and len({row[0] for row in sample}) == len(sample)
+
+
+def _cut_at_gutters(title: str, body: _Text, named: int) -> str | None:
+    """Aligned text as tab-separated, if its cells have spaces or are empty and its columns line up."""
+    if "  " not in title + body.text[:2000] or '"' in title:
+        return None
+    widths = {len(row) for _, row in islice(body.rows(), 10_000) if row}
+    if widths == {named} or (widths == {named + 1} and title.startswith(" ")):
+        return None
+    lines = f"{title}\n{body.text}".expandtabs()
+    grid = pd.read_fwf(
+        io.StringIO(lines), header=None, dtype=str, na_filter=False, infer_nrows=lines.count("\n") + 1
+    )
+    cells = grid.to_numpy().ravel().tolist()
+    run_together = any("  " in cell or (" " in cell and all(map(is_number, cell.split()))) for cell in cells)
+    if run_together or (grid.iloc[0, 1:] == "").any() or grid.shape[1] < 2:
+        return None
+    return grid.to_csv(sep="\t", header=False, index=False, lineterminator="\n")
+
+
+def _decimal_hints(sample: list[Row], sep: str) -> dict[str, str]:
+    """The decimal mark by which to read 1,234 and 1.234, where the rest of the file settles it."""
+    marks = proven_marks(cell for row in sample[: max(10, 5_000 // len(sample[0]))] for cell in row)
+    hints = dict.fromkeys(".,", next(iter(marks))) if len(marks) == 1 else {}
+    if sep == "," or (sep != ";" and "," not in marks):
+        hints["."] = "."
+    return hints
+
+
+def _parse(
+    body: _Text, width: int, sample: list[Row], decimal: str | None, missing: Collection[str]
+) -> pd.DataFrame:
+    """Read the rows of data. Pandas converts what it safely can, and the other columns are settled after."""
+    hints = {} if decimal else _decimal_hints(sample, body.sep)
+    mark = decimal or hints.get(".")
+    full = max(width, *map(len, sample))
+    doubtful = [] if mark else [j for row in sample for j, cell in enumerate(row) if is_ambiguous(cell)]
+    try:
+        with warnings.catch_warnings(action="error", category=pd.errors.ParserWarning):
+            frame = pd.read_csv(
+                io.BytesIO(body.text.encode()),
+                sep=r"\s+" if body.sep == " " else body.sep,
+                names=range(full),
+                index_col=False,
+                dtype=dict.fromkeys(doubtful, object),
+                decimal=mark if mark and mark != body.sep else ".",
+                na_values=list(missing),
+                keep_default_na=False,
+                skipinitialspace=True,
+                low_memory=False,
+            )
+    except (pd.errors.ParserError, pd.errors.ParserWarning) as error:
+        if "EOF inside string" not in str(error):
+            body.check_widths(width)
+        raise _open_quote() from None
+    gaps = frame.iloc[:, width - 1].isna()
+    if frame.iloc[:, width:].notna().any(axis=None) or (
+        gaps.any() and (body.sep == " " or body.text.count(body.sep) != (full - 1) * len(frame))
+    ):
+        body.check_widths(width)
+    # A line of bare separators is no row, but a line of NAs is one.
+    if gaps.any() and frame[gaps].isna().all(axis=1).any():
+        filled, count = re.subn(rf'(?m)^[ \t"{re.escape(body.sep)}]+$', "", body.text)
+        if count:
+            return _parse(_Text(filled, body.sep, body.start), width, sample, decimal, missing)
+    frame = frame.drop(columns=range(width, full))
+    for j, dtype in enumerate(frame.dtypes):
+        if dtype.kind == "O":
+            frame[j] = settle(frame[j], missing, decimal, hints)
+    return frame

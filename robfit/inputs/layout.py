@@ -1,0 +1,145 @@
+"""Where a table lies in a sheet or a text file: its header, its row names and what follows it."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from robfit.errors import RobfitError
+from robfit.inputs.factors import label
+from robfit.inputs.numerals import MISSING_NUMBERS, is_number
+
+Row = Sequence[Any]
+"""A line's cells, with "" for an empty one."""
+
+HEAD_ROWS = 200
+HEADER_OPTION = "give the line of the column names as header=N (--header N), or 0 if there are none"
+
+_SUMMARY = re.compile(r"(grand |sub)?totals?|sum|summe|gesamt|mean|average|all|overall", re.IGNORECASE)
+_NOTE = re.compile(r"(notes?|sources?):", re.IGNORECASE)
+
+
+def extent(row: Row) -> int:
+    """The position after a row's last filled cell."""
+    return next((j for j in range(len(row), 0, -1) if row[j - 1] != ""), 0)
+
+
+def is_remark(row: Row) -> bool:
+    """Whether a line is a comment, a code fence or Excel's hint. Data may begin with "#1" or "#N/A"."""
+    first = str(row[0]) if row else ""
+    if first.startswith(("```", "sep=", "# ", "##")) or first == "#":
+        return True
+    return first.startswith("#") and not first.startswith("#N/A") and not any(map(is_number, row))
+
+
+def _filled(row: Row) -> int:
+    """The number of a row's cells that are not empty."""
+    return sum(cell != "" for cell in row)
+
+
+def find_header(rows: Sequence[Row], header: int | None, aligned: bool = False) -> int:
+    """The position of the row of column names, or -1 for none. `header` is the user's, counted from 1."""
+    lines = [i for i, row in enumerate(rows) if extent(row) and not is_remark(row)]
+    if not lines:
+        raise RobfitError("it is empty; save the table again")
+    if header is not None:
+        if header and (header > len(rows) or not extent(rows[header - 1])):
+            raise RobfitError(f"its line {header} is empty; {HEADER_OPTION}")
+        return header - 1
+    body = [rows[i] for i in lines[len(lines) // 2 :][:20]]
+    width = Counter(map(_filled, body)).most_common(1)[0][0]
+    votes = Counter(j for row in body for j, cell in enumerate(row) if is_number(cell))
+    numeric = [j for j, count in votes.items() if 2 * count > len(body)]
+
+    def is_data(row: Row) -> bool:
+        cells = [row[j] if j < len(row) else "" for j in numeric]
+        return any(map(is_number, cells)) and all(
+            is_number(c) or str(c).lower() in MISSING_NUMBERS for c in cells
+        )
+
+    first = next((i for i in lines if is_data(rows[i]) and 2 * _filled(rows[i]) > width), lines[-1] + 1)
+    above = [i for i, row in enumerate(rows[:first]) if 2 * (_filled(row) + (aligned and width == 2)) > width]
+    # A comment is the header only if it is the one line that could be, as in NumPy's savetxt.
+    above = [i for i in above if i in lines] or [
+        i for i in above if i == first - 1 and _filled(rows[i]) >= width
+    ]
+    if aligned:
+        above = [i for i in above if len(rows[i]) <= width] or above
+    if not above:
+        return _numeric_header(rows, min(first, lines[-1]))
+    if not numeric:
+        return above[0]
+
+    def merit(i: int) -> tuple[int, bool, int]:
+        row = rows[i]
+        words = sum(cell != "" and not is_number(cell) for cell in row) + (row[0] == "")
+        adjoins = all(map(extent, rows[i:first]))
+        # Below the names may come units; above them, in aligned text, a title of as many words.
+        return min(words, width), adjoins, i if aligned else -i
+
+    return max(above, key=merit)
+
+
+def _numeric_header(rows: Sequence[Row], i: int) -> int:
+    """Accept names such as "country, 2019, 2020", but not a row of data."""
+    cells = [label(cell) for cell in rows[i] if cell != ""]
+    numbers = [cell for cell in cells if is_number(cell)]
+    if len(numbers) == len(cells) or not all(map(str.isdigit, numbers)) or len(set(cells)) < len(cells):
+        raise RobfitError(f"its line {i + 1} holds data, with no column names above it; {HEADER_OPTION}")
+    return i
+
+
+def count_remarks(tail: Sequence[Row], aligned: bool = False) -> int:
+    """How many of a file's last lines are empty, or are notes and not data."""
+    count, wide = 0, max(map(extent, tail), default=0) > 1
+    for lines, row in enumerate(reversed(tail), start=1):
+        lone = wide and extent(row) == 1 and not is_number(row[0])
+        noted = extent(row) and (is_remark(row) or _NOTE.match(str(row[0])))
+        if not extent(row) or (noted and (lone or aligned or not any(map(is_number, row[1:])))):
+            # Lone cells of text count as notes once a gap or a marked note is found above them.
+            count = lines
+        elif not lone:
+            break
+    return count
+
+
+def name_columns(frame: pd.DataFrame, names: Row | None) -> pd.DataFrame:
+    """Name the columns, dropping empty unnamed ones and taking R's unnamed first column as row names."""
+    texts = [re.sub(r"^Unnamed: \d+$", "", " ".join(label(name).split())) for name in names or ()]
+    texts += [""] * (frame.shape[1] - len(texts))
+    kept = [j for j in range(frame.shape[1]) if texts[j] or frame.iloc[:, j].notna().any()]
+    if names is not None and len(kept) > 1 and not texts[kept[0]]:
+        first = frame.iloc[:, kept[0]]
+        if first.is_unique and first.notna().all() and (first.dtype.kind != "f" or (first % 1 == 0).all()):
+            frame, kept = with_row_names(frame, pd.Index(first)), kept[1:]
+    if len(kept) < frame.shape[1]:
+        frame = frame.iloc[:, kept]
+    return frame.set_axis([texts[j] or f"V{k + 1}" for k, j in enumerate(kept)], axis=1)
+
+
+def with_row_names(frame: pd.DataFrame, names: pd.Index) -> pd.DataFrame:
+    """Index the rows by their names, unless those are only row numbers."""
+    if names.dtype.kind in "iuf" or all(str(name).isdigit() for name in names):
+        return frame.reset_index(drop=True)
+    return frame.set_axis(names.rename(None), axis=0)
+
+
+def refuse_totals(frame: pd.DataFrame) -> None:
+    """Refuse a table that ends in a row of totals or means, which would pass for an observation."""
+    for i in range(max(2, len(frame) - 3), len(frame)):
+        cells = [frame.index[i], *frame.iloc[i]]
+        word = next((c for c in cells if isinstance(c, str) and _SUMMARY.fullmatch(c.rstrip(":"))), None)
+        for _, column in frame.select_dtypes("number").items() if word else ():
+            above = column.iloc[:i].dropna()
+            if (
+                above.nunique() > 1
+                and np.isclose(column.iloc[i], [above.sum(), above.mean()], rtol=5e-3).any()
+            ):
+                lines = len(frame) - i
+                raise RobfitError(
+                    f"its row {word!r} sums up the rows above it; leave it out with footer={lines} "
+                    f"(--footer {lines}), or keep it with footer=0"
+                )

@@ -1,0 +1,113 @@
+"""Numbers as files spell them: decimal commas, grouped thousands, currency and per cent signs."""
+
+import re
+from collections.abc import Collection, Iterable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from robfit.inputs.factors import Factor, label
+
+# Among numbers these can only mean "missing". Among words, "None" or "null" may be a level.
+MISSING_NUMBERS = frozenset({"", ".", "na", "n/a", "#n/a", "nan", "<na>", "null"})
+
+_PLAIN = re.compile(r"[-+−]?(?:(?:\d+\.?\d*|\.\d+)(?:e[-+−]?\d+)?|inf|infinity)", re.IGNORECASE)
+_SPELLINGS = {
+    mark: re.compile(
+        rf"(?P<sign>[-+−–]?)(?P<before>[$€£¥]?)\s?(?=[{mark}]?\d)"
+        rf"(?P<whole>\d*|[1-9]\d{{0,2}}(?P<group>[{other}'’\s])\d{{3}}(?:(?P=group)\d{{3}})*)"
+        rf"(?:[{mark}](?P<fraction>\d*))?(?P<exponent>[eE][-+−]?\d+)?\s?(?P<after>[%$€£¥]?)"
+    )
+    for mark, other in (".,", ",.")
+}
+_CELLS_JUDGED = 200
+
+
+class Ambiguous(str):
+    """A cell such as 1,234 that nothing in its file settles. A model that uses its column is refused."""
+
+
+def plain_number(cell: str) -> float | None:
+    """The number in a cell with no ornament: NaN if it is missing, None if it is something else."""
+    if _PLAIN.fullmatch(cell):
+        return float(cell.replace("−", "-"))
+    return np.nan if cell.lower() in MISSING_NUMBERS else None
+
+
+def spelt_number(cell: str, mark: str) -> float | None:
+    """The number in a cell, given the decimal mark."""
+    if not (m := _SPELLINGS[mark].fullmatch(cell)):
+        return None
+    whole = m["whole"].replace(m["group"], "") if m["group"] else m["whole"]
+    text = f"{m['sign']}{whole or 0}.{m['fraction'] or 0}{m['exponent'] or ''}"
+    return float(text.replace("−", "-").replace("–", "-"))
+
+
+def is_number(cell: object) -> bool:
+    """Whether a cell is a number under either decimal mark."""
+    if isinstance(cell, str):
+        return any(spelling.fullmatch(cell) for spelling in _SPELLINGS.values())
+    return isinstance(cell, int | float) and not isinstance(cell, bool)
+
+
+def is_ambiguous(cell: str) -> bool:
+    """Whether a cell is a different number under each decimal mark."""
+    values = {spelt_number(cell, mark) for mark in ".,"}
+    return len(values) == 2 and None not in values
+
+
+def proven_marks(cells: Iterable[Any]) -> set[str]:
+    """The decimal marks that some cell can only be read with."""
+    marks = set()
+    for cell in cells:
+        if isinstance(cell, str) and len(fit := [m for m in ".," if _SPELLINGS[m].fullmatch(cell)]) == 1:
+            marks.update(fit)
+    return marks
+
+
+def settle(column: pd.Series, missing: Collection[str], decimal: str | None, hints: dict[str, str]) -> Any:
+    """A text column without its padding and missing-value codes, as numbers if it holds numbers.
+
+    Where the column does not show its own decimal mark, `hints` gives the mark by which to read a
+    doubtful cell with a comma, and one with a point.
+    """
+    factor = Factor.from_values(column.array)
+    cells = [cell.strip() if isinstance(cell, str) else cell for cell in factor.levels]
+    cells = [None if label(cell) in missing else cell for cell in cells]
+    judged = [cell for cell in cells[:_CELLS_JUDGED] if label(cell).lower() not in MISSING_NUMBERS]
+    judged = [cell for cell in judged if cell is not None]
+    if 2 * sum(map(is_number, judged)) >= len(judged):
+        cells = _numbers(cells, decimal, hints)
+        if all(cell is None or (is_number(cell) and not isinstance(cell, str)) for cell in cells):
+            return factor.spread(np.array(cells, dtype=np.float64), np.nan)
+    elif cells == factor.levels:
+        return column.infer_objects()
+    values = pd.Series(
+        factor.spread(np.fromiter(cells, dtype=object), None), dtype=object, index=column.index
+    )
+    return values if any(isinstance(cell, Ambiguous) for cell in cells) else values.infer_objects()
+
+
+def _numbers(cells: list[Any], decimal: str | None, hints: dict[str, str]) -> list[Any]:
+    """Convert the cells that are numbers, and leave the others for the model to name if it uses them."""
+    texts = [cell for cell in cells if isinstance(cell, str)]
+    marks = {decimal} if decimal else proven_marks(texts)
+    if not marks and (doubtful := next(filter(is_ambiguous, texts), None)):
+        if (hint := hints.get("," if "," in doubtful else ".")) is None:
+            return [Ambiguous(c) if isinstance(c, str) and is_ambiguous(c) else c for c in cells]
+        marks = {hint}
+    if len(marks) > 1:
+        return cells
+    mark = marks.pop() if marks else "."
+    signs = {sign for text in texts if is_number(text) for sign in re.findall(r"[%$€£¥]|^[^%$€£¥]*$", text)}
+    if len({sign if sign in "%$€£¥" else "" for sign in signs}) > 1:
+        return cells
+
+    def convert(cell: str) -> Any:
+        value = spelt_number(cell, mark)
+        if value is None and not is_number(cell):
+            value = plain_number(cell)
+        return cell if value is None else value
+
+    return [convert(cell) if isinstance(cell, str) else cell for cell in cells]
