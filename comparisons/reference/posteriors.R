@@ -1,0 +1,106 @@
+# Posteriors from CmdStan (found through CMDSTAN), with elpd from loo on the marginal likelihood.
+
+source("comparisons/reference/common.R")
+source("comparisons/reference/likelihood.R")
+
+CHAINS <- 4
+DRAWS <- 5000
+cmdstan <- Sys.getenv("CMDSTAN")
+in_scratch <- function(name) file.path(tempdir(), name)
+run <- function(command, arguments) stopifnot(system2(command, arguments, stdout = FALSE, stderr = FALSE) == 0)
+write_json <- function(x, name) jsonlite::write_json(x, in_scratch(name), auto_unbox = TRUE, digits = NA)
+
+stopifnot(file.copy("comparisons/reference/regression.stan", tempdir()))
+run("make", c("-C", shQuote(cmdstan), shQuote(in_scratch("regression"))))
+
+# A row of (mean, SD) per coefficient: the defaults, then the case's own normal priors.
+priors_of <- function(case, problem) {
+  slope_sd <- apply(problem$Z, 2, function(z) if (sd(z) == 0) 0 else if (all(z %in% 0:1)) 2.5 else 2.5 / sd(z))
+  priors <- cbind(0, c(numeric(ncol(problem$X)), slope_sd))
+  rownames(priors) <- sub("location|", "", problem$parameters[problem$part != "shape"], fixed = TRUE)
+  for (name in names(case$priors)) priors[name, ] <- case$priors[[name]]
+  priors
+}
+
+stan_data <- function(case, problem) {
+  linear <- problem$part != "shape"
+  priors <- priors_of(case, problem)
+  families <- c("normal", "student_t", "laplace", "quantile", "lognormal_scale", "contaminated")
+  list(
+    n = nrow(problem$X), p = ncol(problem$X), k = ncol(problem$Z),
+    X = problem$X, Z = problem$Z, y = problem$y, w = problem$rows$.w,
+    family = match(case$family, families),
+    scale_kind = 1 + match(c(case$scale, "")[1], c("mean", "log_mean"), nomatch = 0),
+    fixed_nu = c(case$settings$nu, 0)[1], q = c(case$settings$q, 0.5)[1],
+    prior_mean = priors[, 1], prior_sd = priors[, 2],
+    origin = problem$origin[linear], basis = problem$basis[linear, linear]
+  )
+}
+
+run_chain <- function(chain, case) {
+  # The lognormal scale has a parameter per row, too many for a dense metric.
+  metric <- if (case$family == "lognormal_scale") "diag_e" else "dense_e"
+  run(in_scratch("regression"), c(
+    sprintf("sample num_samples=%d adapt delta=0.9 algorithm=hmc metric=%s", DRAWS, metric),
+    sprintf("id=%d init=0.5 random seed=1", chain),
+    "data", paste0("file=", shQuote(in_scratch("data.json"))),
+    "output", paste0("file=", shQuote(in_scratch("draws.csv")))
+  ))
+  read.csv(in_scratch("draws.csv"), comment.char = "#", colClasses = "numeric")
+}
+
+summary_of <- function(draws) {
+  chains <- matrix(draws, ncol = CHAINS)
+  stopifnot(posterior::rhat(chains) < 1.01)
+  list(
+    mean = mean(draws), sd = sd(draws), lower = quantile(draws, 0.025), upper = quantile(draws, 0.975),
+    mcse = posterior::mcse_mean(chains), ess = round(min(posterior::ess_bulk(chains), posterior::ess_tail(chains)))
+  )
+}
+
+reference <- function(case) {
+  message(paste(unlist(case), collapse = " "))
+  problem <- problem_of(case)
+  write_json(stan_data(case, problem), "data.json")
+  output <- do.call(rbind, lapply(seq_len(CHAINS), run_chain, case))
+  shapes <- as.matrix(output[sprintf("%s.1", problem$shapes)])
+  theta <- cbind(as.matrix(output[startsWith(names(output), "theta.")]), log(shapes))
+  loo <- suppressWarnings(loo::loo(t(apply(theta, 1, problem$pointwise)), r_eff = NA))
+  theta[, problem$logged] <- exp(theta[, problem$logged])
+  parameters <- setNames(apply(theta, 2, summary_of), problem$parameters)
+  largest_k <- max(loo$diagnostics$pareto_k)
+  c(case, list(
+    min_ess = min(vapply(parameters, function(one) one$ess, 0)), divergences = sum(output$divergent__),
+    parameters = parameters, max_pareto_k = largest_k,
+    elpd_loo = if (largest_k < 0.7) loo$estimates["elpd_loo", "Estimate"] else NA
+  ))
+}
+
+# The four kinds of scale for one family, then precision weights.
+every_scale <- function(family, settings = NULL) {
+  cars <- "Price ~ Horsepower"
+  list(
+    case("orthodont", "distance ~ age + Sex", family, settings),
+    case("cars93", cars, family, settings, scale = "~ Horsepower + Origin"),
+    case("cars93", cars, family, settings, scale = "mean", priors = list("scale|mean" = c(0, 0.1))),
+    case("engel", "foodexp ~ income", family, settings, scale = "log_mean", priors = list("scale|mean" = c(0, 1))),
+    case("states", "SATM ~ percent + dollars", family, settings, weights = "pop")
+  )
+}
+
+cases <- c(
+  every_scale("normal"), every_scale("student_t"), every_scale("laplace"), every_scale("quantile", list(q = 0.75)),
+  every_scale("lognormal_scale"), every_scale("contaminated"),
+  list(
+    case("stackloss", "STACKLOSS ~ AIRFLOW + WATERTEMP + ACIDCONC", "student_t"),
+    case("stackloss", "STACKLOSS ~ AIRFLOW + WATERTEMP", "student_t", list(nu = 4),
+      priors = list(Intercept = c(-40, 5), AIRFLOW = c(0.5, 0.1))
+    ),
+    case("davis", "repwt ~ weight", "student_t"),
+    case("outliers", "y ~ x", "contaminated"),
+    case("salaries", "salary ~ rank + discipline + yrs.since.phd", scale = "~ rank + yrs.since.phd")
+  )
+)
+
+stanc <- system2(file.path(cmdstan, "bin", "stanc"), "--version", stdout = TRUE)
+freeze("posteriors", lapply(cases, reference), c("loo", "posterior"), list(Stan = stanc), digits = 6)
