@@ -85,12 +85,13 @@ class Columns:
         factor = _as_factor(name, series)
         if reading != "factor" and dtype == np.dtype(object):
             self._refuse_ambiguous(name, factor)
+        levelled = isinstance(dtype, pd.CategoricalDtype) or factor.logical
+        if reading == "factor" or (levelled and reading == "auto"):
+            return factor
+        if not levelled and pd.api.types.infer_dtype(factor.levels[:_LEVELS_JUDGED]) in ("date", "datetime"):
+            return self._days(name, pd.to_datetime(series, utc=True))
         if reading == "number":
             return self.numbers(name, factor)
-        if reading == "factor" or isinstance(dtype, pd.CategoricalDtype) or factor.logical:
-            return factor
-        if pd.api.types.infer_dtype(factor.levels[:_LEVELS_JUDGED]) in ("date", "datetime"):
-            return self._days(name, pd.to_datetime(series, utc=True))
         return self._judge(name, factor)
 
     def numbers(self, name: str, factor: Factor, remedy: str = "") -> Array:

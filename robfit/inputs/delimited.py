@@ -5,7 +5,7 @@ import io
 import re
 import warnings
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 
 import chardet
@@ -18,39 +18,51 @@ from robfit.inputs.numerals import is_ambiguous, is_number, proven_marks, settle
 
 _ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "cp1252"]
 _ENCODING_OPTION = "name its encoding, as in encoding='shift_jis' (--encoding shift_jis)"
-_LINE = re.compile(r"[^\n]*\n|[^\n]+")
+_LINE = re.compile(rb"[^\n]*\n|[^\n]+")
 _TAIL_LINES = 20
 
 
-def decode(raw: bytes, encoding: str | None) -> str:
-    """A file's text, with Unix line ends."""
-    if encoding is None:
-        encoding = chardet.detect(raw, max_bytes=len(raw) + 1, include_encodings=_ENCODINGS)["encoding"]
-    try:
-        text = io.TextIOWrapper(io.BytesIO(raw), encoding or "utf-8").read().removeprefix("\ufeff")
-    except LookupError:
-        raise RobfitError(f"there is no encoding {encoding!r}; {_ENCODING_OPTION}") from None
-    except UnicodeError:
-        text = "\0"
-    if "\0" in text:
-        raise RobfitError(
-            f"it is not {encoding or 'plain'} text; {_ENCODING_OPTION}, or, if it is a workbook or the like, "
-            "give the file its usual suffix or save it as CSV"
+def as_utf8(raw: bytes, encoding: str | None) -> bytes:
+    """A file's text in UTF-8 with Unix line ends, which for a plain file is no copy."""
+    if encoding or not raw.isascii() or b"\0" in raw:
+        encoding = (
+            encoding or chardet.detect(raw, max_bytes=len(raw), include_encodings=_ENCODINGS)["encoding"]
         )
-    return text
+        try:
+            raw = raw.decode(encoding or "utf-8").removeprefix("\ufeff").encode()
+        except LookupError:
+            raise RobfitError(f"there is no encoding {encoding!r}; {_ENCODING_OPTION}") from None
+        except UnicodeError:
+            raise _not_text(encoding) from None
+        if b"\0" in raw:
+            raise _not_text(encoding)
+    return raw.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in raw else raw
+
+
+def _not_text(encoding: str | None) -> RobfitError:
+    """The error for bytes that are not text in this encoding."""
+    return RobfitError(
+        f"it is not {encoding or 'plain'} text; {_ENCODING_OPTION}, or, if it is a workbook or the like, "
+        "give the file its usual suffix or save it as CSV"
+    )
 
 
 @dataclass(frozen=True)
 class _Text:
-    """Lines of cells, from line `start` of the file on. The separator " " is any run of blanks."""
+    """The lines of `data` from byte `offset`, which is line `start`. A space separates as any blanks do."""
 
-    text: str
+    data: bytes
     sep: str
+    offset: int = 0
     start: int = 1
+
+    def lines(self) -> Iterator[str]:
+        """Each line, with its end."""
+        return (match.group().decode() for match in _LINE.finditer(self.data, self.offset))
 
     def rows(self) -> Iterator[tuple[int, Row]]:
         """Each row's cells, with the number of lines read so far."""
-        lines = (match.group() for match in _LINE.finditer(self.text))
+        lines = self.lines()
         if self.sep == " ":
             lines = (line.replace("\t", " ").strip() + "\n" for line in lines)
         reader = csv.reader(lines, delimiter=self.sep, skipinitialspace=True)
@@ -60,24 +72,26 @@ class _Text:
         except csv.Error:
             raise _open_quote() from None
 
-    def line(self, number: int) -> str:
-        """One line, counted from 1."""
-        return next(islice(_LINE.finditer(self.text), number - 1, None)).group().rstrip("\n")
-
     def after(self, lines: int) -> "_Text":
         """What follows the first lines."""
-        offset = sum(len(match.group()) for match in islice(_LINE.finditer(self.text), lines))
-        return _Text(self.text[offset:], self.sep, self.start + lines)
+        skipped = sum(len(line.encode()) for line in islice(self.lines(), lines))
+        return _Text(self.data, self.sep, self.offset + skipped, self.start + lines)
 
     def without_footer(self, footer: int | None) -> "_Text":
         """All but the last `footer` rows and the notes below them."""
-        end = len(self.text)
+        end = len(self.data)
         for _ in range(_TAIL_LINES + (footer or 0)):
-            end = max(self.text.rfind("\n", 0, end), 0)
-        lines = _LINE.findall(self.text[end:])
+            end = max(self.data.rfind(b"\n", self.offset, end), self.offset)
+        lines = _LINE.findall(self.data, end)
         tail = [next(_Text(line, self.sep).rows())[1] for line in lines]
         kept = max(len(lines) - count_remarks(tail, self.sep == " ") - (footer or 0), 0)
-        return _Text(self.text[: end + sum(map(len, lines[:kept]))], self.sep, self.start)
+        return replace(self, data=self.data[: end + sum(map(len, lines[:kept]))])
+
+    def stream(self) -> io.BytesIO:
+        """The lines as a file."""
+        stream = io.BytesIO(self.data)
+        stream.seek(self.offset)
+        return stream
 
     def check_widths(self, width: int) -> None:
         """Refuse a line with too few or too many cells, whose values may stand in the wrong columns."""
@@ -99,9 +113,9 @@ def _open_quote() -> RobfitError:
     return RobfitError('a cell opens a quotation mark (") that is never closed; close it or remove it')
 
 
-def _separator(text: str) -> str:
+def _separator(data: bytes) -> str:
     """The separator that makes the first lines most like a table."""
-    lines = [match.group().strip(" \n") for match in islice(_LINE.finditer(text), 40)]
+    lines = [match.group().decode().strip(" \n") for match in islice(_LINE.finditer(data), 40)]
     lines = [re.sub(" +", " ", line) for line in lines if line and not is_remark([line])]
     sample = "\n".join(lines[: max(4, 20_000 // max(map(len, lines), default=1))])
     dialect = clevercsv.Sniffer().sniff(sample, delimiters=[",", ";", "\t", "|", " "])
@@ -109,7 +123,7 @@ def _separator(text: str) -> str:
 
 
 def read_delimited(
-    text: str,
+    data: bytes,
     sep: str | None,
     decimal: str | None,
     header: int | None,
@@ -117,7 +131,7 @@ def read_delimited(
     missing: Collection[str],
 ) -> tuple[pd.DataFrame, Row | None]:
     """A text's table with its columns numbered, and their names."""
-    whole = _Text(text, sep or _separator(text))
+    whole = _Text(data, sep or _separator(data))
     head = list(islice(whole.rows(), HEAD_ROWS + (header or 0)))
     rows = [row for _, row in head]
     if header:
@@ -132,16 +146,24 @@ def read_delimited(
         raise RobfitError(f"it has no rows of data below its line {at + 1}; {HEADER_OPTION}")
     if at < 0:
         return _parse(body, max(map(extent, sample)), sample, decimal, missing), None
-    names, title = list(rows[at]), whole.line(head[at][0])
-    if whole.sep == " " and names[0] == "#" and len(names) == len(sample[0]) + 1:
-        names = names[1:]
+    names, title = list(rows[at]), next(whole.after(head[at][0] - 1).lines()).rstrip("\n")
+    if whole.sep == " ":
+        names = _aligned_names(title, names, {len(row) for row in sample})
     if whole.sep == " " and (cut := _cut_at_gutters(title, body, len(names))):
-        return read_delimited(cut, "\t", decimal, 1, 0, missing)
+        return read_delimited(cut.encode(), "\t", decimal, 1, 0, missing)
     # R's write.table gives its row names no header. Unquoted and with commas, decimal commas are likelier.
     if (whole.sep in " \t" or title.startswith('"')) and _has_row_names(sample, len(names)):
         names = ["", *names]
     width = max(extent(names), min(len(names), max(map(extent, sample))))
     return _parse(body, width, sample, decimal, missing), names
+
+
+def _aligned_names(title: str, words: list[str], widths: set[int]) -> list[str]:
+    """A header's names, where it has more words than the rows have cells."""
+    if widths == {len(words) - 1} and words[0] == "#":
+        return words[1:]
+    phrases = re.split(r"\s{2,}|\t", title.strip())
+    return phrases if widths == {len(phrases)} and '"' not in title else words
 
 
 def _has_row_names(sample: list[Row], named: int) -> bool:
@@ -152,18 +174,19 @@ def _has_row_names(sample: list[Row], named: int) -> bool:
 
 def _cut_at_gutters(title: str, body: _Text, named: int) -> str | None:
     """Aligned text as tab-separated, if its cells have spaces or are empty and its columns line up."""
-    if "  " not in title + body.text[:2000] or '"' in title:
+    if "  " not in title + "".join(islice(body.lines(), 20)) or '"' in title:
         return None
     widths = {len(row) for _, row in islice(body.rows(), 10_000) if row}
     if widths == {named} or (widths == {named + 1} and title.startswith(" ")):
         return None
-    lines = f"{title}\n{body.text}".expandtabs()
+    lines = "".join([title, "\n", *body.lines()]).expandtabs()
     grid = pd.read_fwf(
         io.StringIO(lines), header=None, dtype=str, na_filter=False, infer_nrows=lines.count("\n") + 1
     )
     cells = grid.to_numpy().ravel().tolist()
     run_together = any("  " in cell or (" " in cell and all(map(is_number, cell.split()))) for cell in cells)
-    if run_together or (grid.iloc[0, 1:] == "").any() or grid.shape[1] < 2:
+    empty = grid == ""
+    if run_together or empty.iloc[0, 1:].any() or empty.iloc[1:].all().any() or grid.shape[1] < 2:
         return None
     return grid.to_csv(sep="\t", header=False, index=False, lineterminator="\n")
 
@@ -188,7 +211,7 @@ def _parse(
     try:
         with warnings.catch_warnings(action="error", category=pd.errors.ParserWarning):
             frame = pd.read_csv(
-                io.BytesIO(body.text.encode()),
+                body.stream(),
                 sep=r"\s+" if body.sep == " " else body.sep,
                 names=range(full),
                 index_col=False,
@@ -205,14 +228,16 @@ def _parse(
         raise _open_quote() from None
     gaps = frame.iloc[:, width - 1].isna()
     if frame.iloc[:, width:].notna().any(axis=None) or (
-        gaps.any() and (body.sep == " " or body.text.count(body.sep) != (full - 1) * len(frame))
+        gaps.any()
+        and (body.sep == " " or body.data.count(body.sep.encode(), body.offset) != (full - 1) * len(frame))
     ):
         body.check_widths(width)
     # A line of bare separators is no row, but a line of NAs is one.
     if gaps.any() and frame[gaps].isna().all(axis=1).any():
-        filled, count = re.subn(rf'(?m)^[ \t"{re.escape(body.sep)}]+$', "", body.text)
+        bare = re.compile(rf'(?m)^[ \t"{re.escape(body.sep)}]+$'.encode())
+        filled, count = bare.subn(b"", body.stream().read())
         if count:
-            return _parse(_Text(filled, body.sep, body.start), width, sample, decimal, missing)
+            return _parse(replace(body, data=filled, offset=0), width, sample, decimal, missing)
     frame = frame.drop(columns=range(width, full))
     for j, dtype in enumerate(frame.dtypes):
         if dtype.kind == "O":

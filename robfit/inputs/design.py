@@ -13,11 +13,11 @@ from numpy.typing import ArrayLike
 from robfit.arrays import Array
 from robfit.errors import RobfitError, listing
 from robfit.inputs.columns import Columns, Values, quote
+from robfit.inputs.evaluation import Scope
 from robfit.inputs.expressions import Variable, variables
 from robfit.inputs.factors import Factor
-from robfit.inputs.formulas import Atom, RightSide, parse_formula, parse_scale
+from robfit.inputs.formulas import Atom, parse_formula, parse_scale
 from robfit.inputs.frames import as_frame
-from robfit.inputs.functions import Scope
 from robfit.inputs.response import log_jacobian, response_values
 from robfit.inputs.sample import Sample, Survey
 from robfit.inputs.terms import Terms, build_terms, referenced_column
@@ -261,11 +261,14 @@ def standard_scale(design: Design) -> str | None:
     '~ x'
     """
     recipe = design.location.recipe
-    side: RightSide = recipe.side
+    side = recipe.side
     scope = Scope(design._sample.values, {call: dict(state) for call, state in recipe.states.items()})
     splits = [_splits(scope.evaluate(atom.node, atom.name)) for atom in side.atoms]
     kept = [term for term in side.terms if _well_filled([splits[k] for k in term], len(design.y))]
-    return "~ " + " + ".join(":".join(side.atoms[k].source for k in term) for term in kept) if kept else None
+    texts = [":".join(side.atoms[k].source for k in term) for term in kept]
+    # The user's own column of ones would repeat the intercept.
+    ones = any(len(term) == 1 and any(len(split.levels) == 1 for split in splits[term[0]]) for term in kept)
+    return "~ " + " + ".join(["0"] * ones + texts) if kept else None
 
 
 def _splits(values: Values) -> list[Factor]:

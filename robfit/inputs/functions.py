@@ -1,9 +1,7 @@
-"""The functions that a formula may call, with R's meanings, and the evaluation of an expression."""
+"""The functions that a formula may call, with R's meanings."""
 
-import inspect
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
-from functools import cache, partial, reduce
+from collections.abc import Callable
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
@@ -12,7 +10,7 @@ from formulaic import transforms
 from robfit.arrays import Array
 from robfit.errors import RobfitError, suggestion
 from robfit.inputs.columns import Values
-from robfit.inputs.expressions import Call, Constant, Node, Variable, walk
+from robfit.inputs.expressions import Call, Node, Variable, walk
 from robfit.inputs.factors import Factor, label
 from robfit.inputs.limits import check_size
 
@@ -214,7 +212,7 @@ SMOOTH: dict[str, Callable[..., Any]] = {
     "scale": _scale,
     "center": lambda x, *, state: _scale(x, scale=False, state=state),
 }
-_FUNCTIONS: dict[str, Callable[..., Any]] = {
+FUNCTIONS: dict[str, Callable[..., Any]] = {
     **SMOOTH,
     **{name: _arithmetic(function) for name, function in _ROUGH_UFUNCS.items()},
     **{name: partial(_compare, function) for name, function in _COMPARISONS.items()},
@@ -250,52 +248,11 @@ def standard_name(call: Call) -> str:
 def check_functions(node: Node, source: str) -> None:
     """Refuse an expression that calls a function that is not listed here."""
     for call in (part for part in walk(node) if isinstance(part, Call)):
-        if standard_name(call) not in _FUNCTIONS:
-            names = [name for name in _FUNCTIONS if name[0].isalpha()]
+        if standard_name(call) not in FUNCTIONS:
+            names = [name for name in FUNCTIONS if name[0].isalpha()]
             remedy = _REFUSALS.get(call.function) or (
                 f"compute it as a column, or use another function: {suggestion(call.function, names)}"
             )
             raise RobfitError(f"{source!r} calls {call.function}(), which formulas do not have; {remedy}")
         if call.function == "factor" and any(isinstance(a, Variable) for a in call.arguments[1:]):
             raise RobfitError(f"cannot use {source!r}: {_BASELINE}")
-
-
-@cache
-def _signature(name: str) -> inspect.Signature:
-    """The arguments that a listed function takes."""
-    return inspect.signature(_FUNCTIONS[name])
-
-
-@dataclass(frozen=True)
-class Scope:
-    """The columns that expressions read, and what their functions remember of the fitted rows."""
-
-    columns: Mapping[Variable, Values]
-    states: dict[Call, State]
-
-    def evaluate(self, node: Node, source: str) -> Values:
-        """The value of the expression `source` in each row."""
-        if isinstance(node, Variable):
-            return self.columns[node]
-        try:
-            with np.errstate(all="ignore"):
-                value = self._value(node)
-        except (ValueError, TypeError, OverflowError) as error:
-            raise RobfitError(f"cannot compute {source!r}: {error}") from None
-        shape = value.codes.shape if isinstance(value, Factor) else np.shape(value)
-        if isinstance(value, list) or not shape or (isinstance(value, Factor) and len(shape) > 1):
-            raise RobfitError(f"{source!r} does not give one value for each row; make it depend on a column")
-        return value
-
-    def _value(self, node: Node) -> Any:
-        if isinstance(node, Constant):
-            return node.value
-        if isinstance(node, Variable):
-            return self.columns[node]
-        name = standard_name(node)
-        arguments = [self._value(argument) for argument in node.arguments]
-        options = {key.replace(".", "_"): self._value(value) for key, value in node.options}
-        if "state" in _signature(name).parameters:
-            options["state"] = self.states.setdefault(node, {})
-        bound = _signature(name).bind(*arguments, **options)
-        return _FUNCTIONS[name](*bound.args, **bound.kwargs)

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
+from statistics import median_low
 from typing import Any
 
 import numpy as np
@@ -40,6 +41,11 @@ def _filled(row: Row) -> int:
     return sum(cell != "" for cell in row)
 
 
+def _number_or_gap(cell: Any) -> bool:
+    """Whether a cell could belong to a column of numbers."""
+    return is_number(cell) or str(cell).lower() in MISSING_NUMBERS
+
+
 def find_header(rows: Sequence[Row], header: int | None, aligned: bool = False) -> int:
     """The position of the row of column names, or -1 for none. `header` is the user's, counted from 1."""
     lines = [i for i, row in enumerate(rows) if extent(row) and not is_remark(row)]
@@ -50,15 +56,17 @@ def find_header(rows: Sequence[Row], header: int | None, aligned: bool = False) 
             raise RobfitError(f"its line {header} is empty; {HEADER_OPTION}")
         return header - 1
     body = [rows[i] for i in lines[len(lines) // 2 :][:20]]
-    width = Counter(map(_filled, body)).most_common(1)[0][0]
+    width = median_low(map(_filled, body))
     votes = Counter(j for row in body for j, cell in enumerate(row) if is_number(cell))
     numeric = [j for j, count in votes.items() if 2 * count > len(body)]
+    usual = median_low(sum(map(_number_or_gap, row)) for row in body)
 
     def is_data(row: Row) -> bool:
+        if aligned:
+            # A label with a space in it shifts the numbers, so they are counted and not located.
+            return any(map(is_number, row)) and sum(map(_number_or_gap, row)) >= usual
         cells = [row[j] if j < len(row) else "" for j in numeric]
-        return any(map(is_number, cells)) and all(
-            is_number(c) or str(c).lower() in MISSING_NUMBERS for c in cells
-        )
+        return any(map(is_number, cells)) and all(map(_number_or_gap, cells))
 
     first = next((i for i in lines if is_data(rows[i]) and 2 * _filled(rows[i]) > width), lines[-1] + 1)
     above = [i for i, row in enumerate(rows[:first]) if 2 * (_filled(row) + (aligned and width == 2)) > width]
@@ -87,7 +95,7 @@ def _numeric_header(rows: Sequence[Row], i: int) -> int:
     """Accept names such as "country, 2019, 2020", but not a row of data."""
     cells = [label(cell) for cell in rows[i] if cell != ""]
     numbers = [cell for cell in cells if is_number(cell)]
-    if len(numbers) == len(cells) or not all(map(str.isdigit, numbers)) or len(set(cells)) < len(cells):
+    if is_number(cells[0]) or not all(map(str.isdigit, numbers)) or len(set(cells)) < len(cells):
         raise RobfitError(f"its line {i + 1} holds data, with no column names above it; {HEADER_OPTION}")
     return i
 
@@ -95,10 +103,15 @@ def _numeric_header(rows: Sequence[Row], i: int) -> int:
 def count_remarks(tail: Sequence[Row], aligned: bool = False) -> int:
     """How many of a file's last lines are empty, or are notes and not data."""
     count, wide = 0, max(map(extent, tail), default=0) > 1
+    numeric = any(is_number(cell) for row in tail for cell in row)
     for lines, row in enumerate(reversed(tail), start=1):
-        lone = wide and extent(row) == 1 and not is_number(row[0])
-        noted = extent(row) and (is_remark(row) or _NOTE.match(str(row[0])))
-        if not extent(row) or (noted and (lone or aligned or not any(map(is_number, row[1:])))):
+        wordy = not any(map(is_number, row))
+        lone = wide and wordy and (extent(row) == 1 or (aligned and numeric))
+        if (
+            not extent(row)
+            or _NOTE.match(str(row[0]))
+            or (is_remark(row) and (wordy or aligned or extent(row) == 1))
+        ):
             # Lone cells of text count as notes once a gap or a marked note is found above them.
             count = lines
         elif not lone:

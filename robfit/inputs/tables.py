@@ -115,9 +115,11 @@ def read_table(
         if kind == "Excel":
             frame, names = binary.read_workbook(raw, sheet, mark, header, footer, codes)
         else:
-            from robfit.inputs.delimited import decode, read_delimited
+            from robfit.inputs.delimited import as_utf8, read_delimited
 
-            frame, names = read_delimited(decode(raw, encoding), _separator(sep), mark, header, footer, codes)
+            frame, names = read_delimited(
+                as_utf8(raw, encoding), _separator(sep), mark, header, footer, codes
+            )
         frame = name_columns(frame, names)
         if footer is None:
             refuse_totals(frame)

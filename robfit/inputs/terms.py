@@ -14,11 +14,12 @@ import pandas as pd
 from robfit.arrays import Array
 from robfit.errors import RobfitError
 from robfit.inputs.columns import Columns, Values, take
+from robfit.inputs.evaluation import Scope, evaluate_atom, not_finite
 from robfit.inputs.expressions import Call, Variable, variables
 from robfit.inputs.factors import Factor
 from robfit.inputs.formulas import Atom, Coding, RightSide, codings
 from robfit.inputs.frames import as_frame
-from robfit.inputs.functions import Scope, State
+from robfit.inputs.functions import State
 from robfit.inputs.limits import MAX_COLUMNS, MAX_CROSSED_FACTORS, check_size
 from robfit.inputs.rows import RowNames, row_blocks
 from robfit.inputs.sample import Sample, complete_rows, read_variable
@@ -99,33 +100,6 @@ class Terms:
         if levels is not None and isinstance(values, Factor):
             return values.matched(levels, variable.name, columns.name_rows)
         return values
-
-
-def evaluate_atom(atom: Atom, scope: Scope, name_rows: RowNames) -> Values:
-    """An atom's values, which must be defined in every row. A bare column is checked as it is copied."""
-    value = scope.evaluate(atom.node, atom.name)
-    if not isinstance(atom.node, Variable):
-        bad = value.codes < 0 if isinstance(value, Factor) else ~np.isfinite(value)
-        if bad.any():
-            rows = np.asarray(bad.reshape(len(bad), -1).any(axis=1))
-            raise not_finite(atom.name, rows, name_rows, _inputs(atom, scope, rows))
-    return value
-
-
-def _inputs(atom: Atom, scope: Scope, bad: Array) -> str:
-    """The numbers from which an atom's first bad value came."""
-    row = bad.argmax()
-    read = ((variable.name, scope.columns[variable]) for variable in variables(atom.node))
-    found = [f"{name} = {x[row]:g}" for name, x in read if not isinstance(x, Factor) and x.ndim == 1]
-    return f", {'first ' if bad.sum() > 1 else ''}at {', '.join(found)}" if found else ""
-
-
-def not_finite(name: str, bad: Array, name_rows: RowNames, inputs: str = "") -> RobfitError:
-    """The error for a term or response that is infinite or undefined in some rows."""
-    return RobfitError(
-        f"{name!r} is infinite or undefined in {name_rows(bad)}{inputs}; correct or remove "
-        f"{'that row' if bad.sum() == 1 else 'those rows'}, or change the formula"
-    )
 
 
 def build_terms(side: RightSide, sample: Sample, reference: Mapping[str, object], role: str) -> Terms:

@@ -1,0 +1,33 @@
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from robfit.inputs.design import Specification, build_design
+from robfit.inputs.frames import as_frame
+
+
+@pytest.fixture
+def d():
+    y = [3.2, 4.7, 7.1, 9.4, 10.6, 13.3, 14.9, 17.5, 45]
+    return pd.DataFrame({"x": range(1, 10), "y": y, "g": list("aaabbbccc")})
+
+
+@pytest.fixture
+def files():
+    return Path(__file__).parent / "files"
+
+
+@pytest.fixture
+def design():
+    return lambda formula, data, **options: build_design(Specification(formula, **options), as_frame(data))
+
+
+@pytest.fixture
+def ols(design):
+    def coefficients(formula, data, **options):
+        built = design(formula, data, **options)
+        return np.linalg.lstsq(built.location.matrix, built.y)[0]
+
+    return coefficients
