@@ -1,7 +1,5 @@
 """Exact least-absolute-deviation and quantile regression, through cvxpy."""
 
-import threading
-from functools import lru_cache
 from typing import NamedTuple
 
 import cvxpy as cp
@@ -15,12 +13,10 @@ from robfit.frequentist.ties import settle
 from robfit.frequentist.weighted import WeightedSteps, row_lengths
 
 _MOST_ROUNDS = 200
-_MOST_CACHED_ENTRIES = 2048
 _HIGHS = {
     "solver": "simplex",
     "presolve": "off",
     "primal_feasibility_tolerance": 1e-9,
-    "dual_feasibility_tolerance": 1e-9,
     "small_matrix_value": 1e-12,
 }
 
@@ -62,9 +58,10 @@ def solve_quantile(X: Array, y: Array, q: float, start: Array | None = None) -> 
     (array([4.]), False)
     """
     length = row_lengths(X)
-    fit = Reduction(X, y, q, length, None, approach(X, y, q, length, start), 5 * X.shape[1] + 20)
+    once = np.broadcast_to(1.0, len(y))
+    fit = Reduction(X, y, q, length, once, approach(X, y, q, length, start), 8 * X.shape[1] + 20)
     _certify([fit])
-    beta, unique = settle(X, y, q, length, fit.beta, fit.residual, fit.dual, fit.rounding)
+    beta, unique = settle(X, y, q, length, fit.beta, fit.dual, fit.rounding)
     return Solution(beta, fit.dual, unique)
 
 
@@ -95,11 +92,14 @@ def solve_resamples(X: Array, y: Array, q: float, counts: Array, start: Array) -
     n, p = X.shape
     betas = np.full((len(counts), p), np.nan)
     counts = counts.astype(float)
-    spectrum = np.linalg.eigvalsh(WeightedSteps(X, len(counts)).gram(counts))
-    full_rank = spectrum[:, 0] > 1e-12 * spectrum[:, -1]
+    # Some of the rows are usually enough to show that a resample has full rank.
+    stride = max(1, n // (100 * p))
+    full_rank = _spans(X[::stride], counts[:, ::stride])
+    if stride > 1 and not full_rank.all():
+        full_rank[~full_rank] = _spans(X, counts[~full_rank])
     if full_rank.any():
         counts, length = counts[full_rank], row_lengths(X)
-        steps, _ = refine(X, y - X @ start, q, length, counts, int(4 * (n * p) ** 0.5))
+        steps, _ = refine(X, y - X @ start, q, length, counts, int(6 * (n * p) ** 0.5))
         fits = [
             Reduction(X, y, q, length, count, start + step, 3 * p + 5)
             for count, step in zip(counts, steps, strict=True)
@@ -107,6 +107,12 @@ def solve_resamples(X: Array, y: Array, q: float, counts: Array, start: Array) -
         _certify(fits)
         betas[full_rank] = [fit.beta for fit in fits]
     return betas
+
+
+def _spans(X: Array, counts: Array) -> Array:
+    """For each row of counts, whether the rows of X that it holds have full rank."""
+    spectrum = np.linalg.eigvalsh(WeightedSteps(X, len(counts)).gram(counts))
+    return spectrum[:, 0] > 1e-12 * spectrum[:, -1]
 
 
 def _certify(fits: list[Reduction]) -> None:
@@ -122,32 +128,10 @@ def _certify(fits: list[Reduction]) -> None:
 def _solve(programmes: list[Programme]) -> list[tuple[Array, Array]]:
     """Each programme's solution and multipliers, from one call to the solver."""
     costs, matrices, targets = zip(*programmes, strict=True)
-    p, columns = matrices[0].shape
-    width = 1 << columns.bit_length()
-    if len(programmes) == 1 and p * width <= _MOST_CACHED_ENTRIES:
-        problem, data = _compiled(p, width, threading.get_ident())
-        padded = np.zeros((p + 1, width + 1))
-        padded[0, :columns], padded[1:, :columns], padded[1:, -1] = costs[0], matrices[0], targets[0]
-        data.value = padded
-    else:
-        matrix = sparse.block_diag(matrices, format="csc")
-        problem = _problem(np.concatenate(costs), matrix, np.concatenate(targets))
-    problem.solve(solver=cp.HIGHS, warm_start=False, highs_options=dict(_HIGHS))
     ends = np.cumsum([len(cost) for cost in costs])
-    solutions = np.split(problem.variables()[0].value, ends)[:-1]
-    return list(zip(solutions, problem.constraints[0].dual_value.reshape(-1, p), strict=True))
-
-
-def _problem(
-    cost: Array | cp.Expression, matrix: sparse.csc_array | cp.Expression, target: Array | cp.Expression
-) -> cp.Problem:
-    """A `Programme` in cvxpy's terms."""
-    t = cp.Variable(cost.shape, bounds=[0, 1])
-    return cp.Problem(cp.Maximize(cost @ t), [matrix @ t == target])
-
-
-@lru_cache(maxsize=64)
-def _compiled(p: int, width: int, thread: int) -> tuple[cp.Problem, cp.Parameter]:
-    """A problem whose data are one parameter, so that cvxpy compiles it once. Each thread has its own."""
-    data = cp.Parameter((p + 1, width + 1))
-    return _problem(data[0, :-1], data[1:, :-1], data[1:, -1]), data
+    t = cp.Variable(int(ends[-1]), bounds=[0, 1])
+    balance = sparse.block_diag(matrices, format="csc") @ t == np.concatenate(targets)
+    problem = cp.Problem(cp.Maximize(np.concatenate(costs) @ t), [balance])
+    problem.solve(solver=cp.HIGHS, highs_options=dict(_HIGHS))
+    multipliers = np.reshape(balance.dual_value, (len(programmes), -1))
+    return list(zip(np.split(np.asarray(t.value), ends[:-1]), multipliers, strict=True))

@@ -5,11 +5,13 @@ one bandwidth times the row's length, so a row that counts twice is the same as 
 """
 
 import numpy as np
+from scipy.linalg import eigh
 
 from robfit.arrays import Array
 from robfit.frequentist.weighted import WeightedSteps, row_lengths
 
 _MOST_STEPS = 60
+_MOST_REFINEMENTS = 6
 _SHRINK = 0.3
 _NARROWEST = 1e-13  # relative to the size of the fit: below this, residuals are rounding errors
 
@@ -37,15 +39,18 @@ def approximate_quantile(X: Array, y: Array, q: float, start: Array | None = Non
 def approach(X: Array, y: Array, q: float, length: Array, start: Array | None) -> Array:
     """`approximate_quantile` for a caller that has the rows' lengths."""
     n, p = X.shape
-    once = np.ones((1, n))
+    once = np.broadcast_to(1.0, (1, n))
     beta = np.zeros(p) if start is None else start
     size = _sample_size(n, p, q)
     if n < 3 * size:
         return _newton(X, y - X @ beta, q, length, once, 0.0, 2 * p)[0] + beta
-    if start is None:
-        rows, weight = _thin(length, size)
-        beta = _newton(_take(X, rows), y[rows], q, length[rows], weight[None], 0.0, size // 200 + 2 * p)[0]
-    for _ in range(4):
+    rows, weight = _thin(length, size)
+    part = _take(X, rows)
+    beta = (
+        beta
+        + _newton(part, y[rows] - part @ beta, q, length[rows], weight[None], 0.0, size // 100 + 2 * p)[0]
+    )
+    for _ in range(_MOST_REFINEMENTS):
         step, settled = refine(X, y - X @ beta, q, length, once, 2 * size)
         beta = beta + step[0]
         if settled:
@@ -56,26 +61,51 @@ def approach(X: Array, y: Array, q: float, length: Array, start: Array | None) -
 def refine(X: Array, r: Array, q: float, length: Array, counts: Array, size: int) -> tuple[Array, bool]:
     """Steps, (B, p), from a plane with residuals `r` towards the fit under each row of `counts`.
 
-    About `size` rows are used: all those near the plane, and a thinning sample of the others, which keeps
-    the problem bounded. A linear term makes the gradient at the plane that of all rows. The flag says that
-    the steps stayed among the rows that were all used.
+    About `size` rows are used: all those near the plane, and a sample of the others, which keeps the problem
+    bounded. A linear term makes the gradient at the plane that of all rows. The flag says that the steps
+    stayed where most rows were used.
     """
     n, p = X.shape
     if n <= 2 * size:
         return _newton(X, r, q, length, counts, 0.0, 2 * p), True
+    yardstick = _uncertainty(X, r, length, size)
     distance = np.abs(r)
-    distance /= length
-    glimpse = distance[:: max(1, n // 8192)]
-    band = max(_smallest(glimpse, len(glimpse) * 2 * size // (3 * n)), 1e-100)
+    distance /= yardstick
+    glimpse = distance[:: max(1, n // 8192)].copy()
+    band = max(_smallest(glimpse, len(glimpse) * size // (2 * n)), 1e-100)
     chance = np.divide(band, np.maximum(distance, band, out=distance), out=distance)
     chance *= chance * chance
+    chance += length * (size / 4 / length.sum())
     rows, weight = _thin(chance, min(int(chance.sum()) + 1, 2 * size))
     near, weights = _take(X, rows), counts[:, rows] * weight
     slope = np.sign(r)
     slope += 2 * q - 1
     linear = (counts * slope) @ X - (weights * slope[rows]) @ near
     steps = _newton(near, r[rows], q, length[rows], weights, linear, 2 * p)
-    return steps, bool(np.abs(steps @ near.T / length[rows]).max() < 2 * band + _NARROWEST * 1e3)
+    moved = np.abs(steps @ near.T / yardstick[rows]).max(axis=1)
+    # With too few rows to check it, the linear term can pull the plane away for good.
+    astray = moved > 10 * max(band, _smallest(glimpse, len(glimpse) // 2)) + 10 * _NARROWEST
+    if astray.any():
+        steps[astray] = refine(X, r, q, length, counts[astray], 3 * size)[0]
+    return steps, bool(moved.max() < 2 * band + 10 * _NARROWEST)
+
+
+def _uncertainty(X: Array, r: Array, length: Array, size: int) -> Array:
+    """Roughly how uncertain the plane is at each row: its length, unless the errors' spread varies widely."""
+    stride = max(1, len(r) // max(size // 4, 2000))
+    part, distance = X[::stride] / length[::stride, None], np.abs(r[::stride]) / length[::stride]
+    near = _smallest(distance, len(distance) // 20)
+    if near < 10 * _NARROWEST:
+        return length
+    weights = np.array([np.ones_like(distance), near / (distance + near)]) * length[::stride]
+    spread, curvature = WeightedSteps(part, 2).gram(weights)
+    ridge = 1e-6 * np.trace(spread) * np.eye(len(spread))
+    density, axes = eigh(curvature + ridge * weights[1].sum() / weights[0].sum(), spread + ridge)
+    if density[-1] < 8 * density[0]:
+        return length
+    inverse = (axes / density) @ np.linalg.inv(axes)
+    uncertainty = row_lengths((inverse @ X.T).T)
+    return uncertainty * (length.sum() / uncertainty.sum())
 
 
 def _sample_size(n: int, p: int, q: float) -> int:
@@ -120,7 +150,7 @@ def _newton(
     apart = np.abs(y[y != 0])
     if not len(apart):
         return beta
-    reach = _smallest(apart, len(apart) // 2)
+    reach, longest = _smallest(apart, len(apart) // 2), 1e3 * apart.max()
     inner, outer = min(inside // 2, n // 4), min(3 * inside // 2, n - 1)
     linear = linear + (2 * q - 1) * (weights @ X)
     steps, mean_weight = WeightedSteps(X, batch), weights.mean()
@@ -129,13 +159,14 @@ def _newton(
     for _ in range(_MOST_STEPS):
         smooth = np.sqrt(r * r + h * h)
         sign = r / smooth
-        curvature = (1 - lagged * sign) / smooth
+        curvature = (1 + 1e-10 - lagged * sign) / smooth
         gradient = (weights * sign) @ X + linear
         step = steps.solve(weights * curvature, gradient)
         decrement = np.vecdot(step, gradient)
         change = step @ X.T
         lagged = np.clip(sign - curvature * change, -1, 1)
-        share, weighted, tilt = np.ones((batch, 1)), weights * change, np.vecdot(step, linear)
+        share = longest / np.maximum(np.abs(step).max(axis=1, keepdims=True), longest)
+        weighted, tilt = weights * change, np.vecdot(step, linear)
         for _ in range(30):
             moved = r - share * change
             # The fall of the loss per unit of step, in a form that one huge residual cannot drown.

@@ -9,7 +9,6 @@ from robfit.arrays import Array
 from robfit.frequentist.weighted import WeightedSteps, solve_ridged
 
 _NU = 0.5
-_ROUNDING = 1e-13
 
 
 class Criterion(NamedTuple):
@@ -136,7 +135,7 @@ def exact_plane(X: Array, y: Array, beta: Array, least: int) -> Array | None:
         r = y - X @ beta
         size = np.abs(r)
         before, width = width, np.partition(size, least - 1)[least - 1]
-        rounding = _ROUNDING * np.linalg.norm(beta) * len(beta) ** 0.5
+        rounding = _rounding(beta)
         if width <= rounding:
             on = size <= 100 * rounding
             return beta + steps.solve(on[None] * 1.0, (on * r)[None] @ X)[0] if y[on].any() else 0 * beta
@@ -191,8 +190,20 @@ def resistant_starts(X: Array, y: Array, most: int = 4) -> list[tuple[Array, flo
     if len(search.y) < n:
         search = Search(X, y, _HEAVY, 1)
         fits = search.best(search.improve(fits, 1), most, 2.5)
-    starts = []
-    for beta, scale in zip(*fits, strict=True):
-        plane = exact_plane(X, y, beta, max((n + 1) // 2, p + 1))
-        starts.append((beta, float(scale)) if plane is None else (plane, 0.0))
+    starts = [_start(X, y, beta, scale) for beta, scale in zip(*fits, strict=True)]
     return sorted(starts, key=lambda start: start[1] > 0)
+
+
+def _start(X: Array, y: Array, beta: Array, scale: float) -> tuple[Array, float]:
+    """An optimum as a start, minding that a third of the rows on one plane is enough to collapse its scale."""
+    n, p = X.shape
+    plane = exact_plane(X, y, beta, p + max(1, (n - p) // 3))
+    if plane is None:
+        return beta, float(scale)
+    half = np.partition(np.abs(y - X @ plane), (n - 1) // 2)[(n - 1) // 2]
+    return plane, 0.0 if half <= 100 * _rounding(plane) else float(half)
+
+
+def _rounding(beta: Array) -> float:
+    """The largest residual that is only the rounding error of a typical fitted value."""
+    return 1e-13 * float(np.sqrt(len(beta) * beta @ beta))

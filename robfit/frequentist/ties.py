@@ -10,47 +10,46 @@ from scipy.optimize import nnls
 from robfit.arrays import Array
 
 _NEGLIGIBLE = 1e-9
+_HIGH = 16.0  # in spreads of y: beyond most fitted values, yet near enough to cost no precision
 
 
 def settle(
-    X: Array, y: Array, q: float, length: Array, beta: Array, residual: Array, dual: Array, rounding: float
+    X: Array, y: Array, q: float, length: Array, beta: Array, dual: Array, rounding: float
 ) -> tuple[Array, bool]:
     """The optimum to report, and whether it is the only one.
 
-    Among many, it is midway between the optima nearest to a high and to a low constant. That depends neither
-    on the order of the rows nor on the basis, and gives the usual median of a group of even size.
+    Among many, it is midway between the optima nearest to a high and to a low constant. With X whitened, that
+    depends neither on the order of the rows nor on the basis, and it is the usual median for a group of even
+    size. A residual within `rounding` times its row's length is zero.
     """
     pinned = np.flatnonzero(np.abs(dual - (q - 0.5)) < 0.5 - _NEGLIGIBLE * min(q, 1 - q))
     free = _null_space(X[pinned] / length[pinned, None])
     if not free.shape[1]:
         return beta, True
-    shift = (free.T @ X.T).T
-    side = np.where(dual > q - 0.5, 1.0, -1.0)
-    speed = np.sqrt(np.einsum("ij,ij->i", shift, shift))
-    rows = np.flatnonzero(speed > _NEGLIGIBLE * length)
-    room = side[rows] * residual[rows]
-    room[room <= 10 * rounding * length[rows]] = 0
-    room /= speed[rows]
-    toward = side[rows] / speed[rows]
-    touching = room == 0
-    if _encloses(shift[rows[touching]] * toward[touching, None]):
+    distance = np.abs(y - X @ beta)
+    distance /= length
+
+    def walls(reach: float) -> tuple[Array, Array]:
+        """The limits ``normals @ t <= room`` on the step ``free @ t`` that rows within this reach impose."""
+        rows = np.flatnonzero(distance <= reach)
+        normals = (X[rows] @ free) * (np.sign(dual[rows] - (q - 0.5)) / length[rows])[:, None]
+        speed = np.linalg.norm(normals, axis=1)
+        moving = speed > _NEGLIGIBLE
+        room = np.where(distance[rows] <= 10 * rounding, 0, distance[rows])
+        return normals[moving] / speed[moving, None], room[moving] / speed[moving]
+
+    if _encloses(walls(10 * rounding)[0]):
         return beta, True
-    # In these coordinates the distance between two planes is that between their fitted values.
-    basis = np.linalg.inv(np.linalg.cholesky(shift.T @ shift / len(y))).T
-    centre = (residual - y) @ shift @ basis / len(y)
-    lift = min(2 * np.abs(y).max(), 16.0) * shift.mean(axis=0) @ basis
-    walls = np.argsort(room)[:0]
-    while True:
-        normals = (shift[rows[walls]] * toward[walls, None]) @ basis
-        ends = basis @ np.array([_nearest(centre + s * lift, normals, room[walls]) for s in (-1, 1)]).T
-        advance = (shift @ ends)[rows] * toward[:, None]
-        advance = np.maximum(advance[:, 0], advance[:, 1])
-        advance[walls] = 0
-        crossed = np.flatnonzero(advance > room + rounding)
-        if not len(crossed):
-            return beta + free @ ends.mean(axis=1), False
-        first = min(200 * free.shape[1] + len(walls), len(crossed))
-        walls = np.r_[walls, crossed[np.argpartition(room[crossed] / advance[crossed], first - 1)[:first]]]
+    lift = min(2 * max(y.max(), -y.min()), _HIGH) * X.mean(axis=0)
+    targets = np.array([lift - beta, -lift - beta]) @ free
+    # No row further off than a step is long can stop it, so few rows matter when there are many.
+    glimpse = np.sort(distance[:: max(1, len(y) // 1000)])
+    for reach in (glimpse[len(glimpse) // 200], glimpse[len(glimpse) // 20], np.inf):
+        normals, room = walls(max(reach, 10 * rounding))
+        ends = np.array([_nearest(target, normals, room) for target in targets])
+        if np.linalg.norm(ends, axis=1).max() <= reach:
+            break
+    return beta + free @ ends.mean(axis=0), False
 
 
 def _null_space(rows: Array) -> Array:

@@ -23,13 +23,16 @@ class WeightedSteps:
         self._products = None
         # With the products of all pairs of columns at hand, one matrix product gives every Gram matrix.
         if 2 * batch > p and batch > 1 and n * p * p < _MOST_PRODUCTS:
-            self._products = (X.T[:, None] * X.T).reshape(p * p, n).T
+            first, second = np.nonzero(np.tri(p))
+            self._products = (X.T[first] * X.T[second]).T
+            self._places = np.empty((p, p), int)
+            self._places[first, second] = self._places[second, first] = np.arange(len(first))
 
     def gram(self, weights: Array) -> Array:
         """The matrices ``X' diag(w) X``, (B, p, p), for weights (B, n)."""
         X, p = self._X, self._X.shape[1]
         if self._products is not None:
-            return (weights @ self._products).reshape(-1, p, p)
+            return (weights @ self._products)[:, self._places]
         gram = np.zeros((len(weights), p, p))
         block = max(512, 32768 // p)  # rows that stay in cache
         for first in range(0, len(X), block):
