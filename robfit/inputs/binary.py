@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from importlib.util import find_spec
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from robfit.errors import RobfitError, listing, suggestion
@@ -88,7 +89,11 @@ def read_r(raw: bytes, table: str | None, encoding: str | None) -> pd.DataFrame:
 
     with _reading("R data"):
         parsed = rdata.parser.parse_data(raw)
-        content = rdata.conversion.convert(parsed, default_encoding=encoding or "utf-8")
+        # Rdata's time series would be aligned with the row names, and so become all missing.
+        classes = {name: make for name, make in rdata.conversion.DEFAULT_CLASS_MAP.items() if name != "ts"}
+        content = rdata.conversion.convert(
+            parsed, {**classes, "integer64": _integer64}, default_encoding=encoding or "utf-8"
+        )
     objects: Mapping[Any, Any] = content if isinstance(content, Mapping) else {"data": content}
     frames = {str(name): frame for name, item in objects.items() if (frame := _r_frame(item)) is not None}
     if not frames:
@@ -103,6 +108,12 @@ def read_r(raw: bytes, table: str | None, encoding: str | None) -> pd.DataFrame:
         )
     frame = frames[table or next(iter(frames))]
     return with_row_names(frame, frame.index).rename(columns=str)
+
+
+def _integer64(doubles: Any, attributes: Any) -> Any:
+    """R's long integers, which are stored in the bits of doubles."""
+    integers = np.asarray(doubles, dtype=np.float64).view(np.int64)
+    return pd.arrays.IntegerArray(integers, integers == np.iinfo(np.int64).min)
 
 
 def _r_frame(item: Any) -> pd.DataFrame | None:

@@ -142,7 +142,8 @@ class Columns:
             return factor
         counts = factor.counts()
         rows = counts[list(cells)].sum()
-        if 2 * counts[numeric].sum() < rows and len(numeric) <= _MOST_CODES:
+        words = [cells[i] for i in cells.keys() - numeric if not _PLACEHOLDER.fullmatch(cells[i])]
+        if 2 * counts[numeric].sum() < rows and len(numeric) <= min(_MOST_CODES, 2 * len(words)):
             return factor
         others = [cells[i] for i in cells.keys() - plain]
         codes = 2 * len(cells) <= rows and all(cells[i].isdigit() for i in plain)
@@ -185,11 +186,20 @@ def _as_factor(name: str, series: pd.Series) -> Factor:
             factor = Factor.from_values(array)
         except (TypeError, NotImplementedError):
             raise RobfitError(f"the cells of {name!r} are lists or the like; give one value a cell") from None
-    trimmed = list(_trimmed(factor.levels))
+    trimmed = list(
+        _rounded(factor.levels, series.dtype) if series.dtype.kind == "f" else _trimmed(factor.levels)
+    )
     if trimmed == factor.levels:
         return factor
     merged = Factor.from_values(np.fromiter(trimmed, dtype=object))
     return Factor(factor.spread(merged.codes, -1), merged.levels, factor.arranged)
+
+
+def _rounded(levels: Iterable[float], dtype: Any) -> Iterable[float | None]:
+    """Numbers to the digits that their type holds, so that 0.1 + 0.2 is the level 0.3, as in R."""
+    digits = 7 if getattr(dtype, "itemsize", 8) < 8 else 15
+    for level in levels:
+        yield None if level != level else level if level.is_integer() else float(f"{level:.{digits}g}")
 
 
 def _trimmed(levels: Iterable[Any]) -> Iterable[Any]:

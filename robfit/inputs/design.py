@@ -119,7 +119,12 @@ class _Request:
             for variable in side.variables:
                 users.setdefault(variable, role)
             for variable in side.removed:
-                columns.members(variable.name, role)
+                members = columns.members(variable.name, role)
+                if side.dotted and len(members) > 1:
+                    raise RobfitError(
+                        f"the dot in {role} stands for single columns, so {variable.name!r} cannot be taken "
+                        f"from it whole; subtract {listing(map(quote, members), most=3)}"
+                    )
         for role, option in (("weights", self.weights), ("cluster", self.cluster)):
             if option is not None:
                 if len(columns.members(option.name, role)) > 1:

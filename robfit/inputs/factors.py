@@ -53,7 +53,8 @@ class Factor:
     @classmethod
     def from_values(cls, values: Any) -> "Factor":
         """The distinct values of an array as levels."""
-        codes, levels = pd.factorize(values)
+        wrapped = type(values) is pd.arrays.NumpyExtensionArray
+        codes, levels = pd.factorize(np.asarray(values) if wrapped else values)
         plain = levels if isinstance(levels, np.ndarray) else np.asarray(levels, dtype=object)
         return cls(codes, plain.tolist(), arranged=False)
 

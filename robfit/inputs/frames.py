@@ -92,7 +92,7 @@ def _as_array(name: str, values: Any) -> Any:
         # Polars' own to_pandas would need pyarrow.
         if type(values.dtype).__name__ == "Enum":
             return pd.Categorical(values.to_numpy(), categories=values.dtype.categories.to_list())
-        return values.to_numpy()
+        return (values.cast(float) if "Int128" in str(values.dtype) else values).to_numpy()
     if library == "pyarrow":
         values = values.to_pandas()
     if isinstance(values, pd.Series | pd.Index):

@@ -228,6 +228,7 @@ _ALIASES = {
     **{f"np.{name}": name for name in ("log", "abs", "round", "mean", "median", "min", "max", "sum", "std")},
     **{"np.where": "ifelse", "standardize": "scale", "logit": "qlogis"},
 }
+_COMMON = ("I", "log", "log10", "exp", "sqrt", "abs", "factor", "scale", "poly", "ns", "bs", "ifelse")
 _BASELINE = "levels are always compared with a baseline; choose it with reference={'column': 'level'}"
 _REFUSALS = {
     "offset": "subtract the offset from the response, as in I(y - z) ~ x",
@@ -249,7 +250,7 @@ def check_functions(node: Node, source: str) -> None:
     """Refuse an expression that calls a function that is not listed here."""
     for call in (part for part in walk(node) if isinstance(part, Call)):
         if standard_name(call) not in FUNCTIONS:
-            names = [name for name in FUNCTIONS if name[0].isalpha()]
+            names = dict.fromkeys([*_COMMON, *(name for name in FUNCTIONS if name[0].isalpha())])
             remedy = _REFUSALS.get(call.function) or (
                 f"compute it as a column, or use another function: {suggestion(call.function, names)}"
             )

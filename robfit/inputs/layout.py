@@ -69,7 +69,9 @@ def find_header(rows: Sequence[Row], header: int | None, aligned: bool = False) 
         return any(map(is_number, cells)) and all(map(_number_or_gap, cells))
 
     first = next((i for i in lines if is_data(rows[i]) and 2 * _filled(rows[i]) > width), lines[-1] + 1)
-    above = [i for i, row in enumerate(rows[:first]) if 2 * (_filled(row) + (aligned and width == 2)) > width]
+    # Aligned labels of several words make rows seem wider than their header.
+    least = min(width // 2 + 1, max(usual - 1, 2)) if aligned else width // 2 + 1
+    above = [i for i, row in enumerate(rows[:first]) if _filled(row) >= least - (aligned and width == 2)]
     # A comment is the header only if it is the one line that could be, as in NumPy's savetxt.
     above = [i for i in above if i in lines] or [
         i for i in above if i == first - 1 and _filled(rows[i]) >= width
@@ -126,7 +128,7 @@ def name_columns(frame: pd.DataFrame, names: Row | None) -> pd.DataFrame:
     kept = [j for j in range(frame.shape[1]) if texts[j] or frame.iloc[:, j].notna().any()]
     if names is not None and len(kept) > 1 and not texts[kept[0]]:
         first = frame.iloc[:, kept[0]]
-        if first.is_unique and first.notna().all() and (first.dtype.kind != "f" or (first % 1 == 0).all()):
+        if first.dtype.kind in "iuf" or (first.is_unique and first.notna().all()):
             frame, kept = with_row_names(frame, pd.Index(first)), kept[1:]
     if len(kept) < frame.shape[1]:
         frame = frame.iloc[:, kept]

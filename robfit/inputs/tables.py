@@ -17,7 +17,7 @@ from robfit.inputs import binary
 from robfit.inputs.factors import label
 from robfit.inputs.layout import name_columns, refuse_totals
 
-_MISSING = ("NA", ".", "#N/A")
+_MISSING = ("NA", "<NA>", ".", "#N/A")
 _KINDS = {
     **dict.fromkeys([".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"], "Excel"),
     **dict.fromkeys([".rds", ".rda", ".rdata"], "R data"),
@@ -81,7 +81,7 @@ def read_table(
     footer
         The number of rows to leave out at the end, such as totals.
     missing
-        The cells that mean "missing" besides an empty one, in place of ``NA``, ``.`` and ``#N/A``.
+        The cells that mean "missing" besides an empty one, in place of ``NA``, ``<NA>``, ``.`` and ``#N/A``.
     sheet
         A workbook's sheet, by name or counted from 1. The default is the first that holds a table.
     table

@@ -5,7 +5,7 @@ saveRDS(d, "files/d.rds")
 save(d, file = "files/d.rda")
 other <- data.frame(
   dose = factor(c("low", "high", NA), levels = c("low", "high")), count = c(1L, NA, 3L),
-  größe = c("é", NA, "ü"), row.names = c("Ann", "Bob", "Cy")
+  größe = c("é", NA, "ü"), series = ts(c(2.5, 3, NA), start = 1990), row.names = c("Ann", "Bob", "Cy")
 )
 save(d, other, file = "files/two.rda")
 

@@ -95,6 +95,8 @@ def test_numbers_stored_as_text(d, design, ols):
     assert "taken as a factor" in cylinders.notes[0]
     with pytest.raises(RobfitError, match="'unknown'"):
         design("y ~ g", d.assign(g=[*"44466688", "unknown"]))
+    with pytest.raises(RobfitError, match="should hold numbers"):
+        design("y ~ x", d.assign(x=[1.5, 2, 3, *["censored"] * 6]))
     ages = pd.DataFrame({"y": np.arange(60.0), "age": [str(20 + i % 20) for i in range(60)]})
     with pytest.raises(RobfitError, match=r"as.numeric\(age\) or factor\(age\)"):
         design("y ~ age", ages)
@@ -258,3 +260,9 @@ def test_long_columns_are_filled_to_the_end(design):
     built = design("y ~ x * odd", {"y": np.zeros_like(x), "x": x, "odd": x % 2 == 1})
     x = np.delete(x, -2)
     assert np.array_equal(built.location.matrix, np.column_stack([x**0, x, x % 2, x * (x % 2)]))
+
+
+@pytest.mark.parametrize("dtype", ["float64", "float32", "float64[pyarrow]"])
+def test_levels_ignore_padding_and_rounding_error(dtype, d, design):
+    data = d.assign(k=pd.array([0.1, 0.1 + 0.2, 0.3] * 3, dtype), g=["a ", "a", " a", "e\u0301", *"ééééé"])
+    assert design("y ~ factor(k) + g", data).location.names[1:] == ("factor(k)[T.0.3]", "g[T.é]")

@@ -64,10 +64,12 @@ def test_a_matrix_is_one_variable(d, design, ols):
     assert terms.evaluate(as_frame({"X": [[2, 4]]})).tolist() == [[1, 2, 4]]
     with pytest.raises(RobfitError, match="had 2 columns in the fit and has 3"):
         terms.evaluate(as_frame({"X": np.ones((1, 3))}))
+    with pytest.raises(RobfitError, match="single columns"):
+        design("y ~ . - X", data)
 
 
 def test_masks_and_nans_among_text_are_missing(d, design):
-    assert design("y ~ x", {"y": d.y, "x": np.ma.masked_equal(d.x, 2)}).n_dropped == 1
+    assert design("y ~ x", {"y": d.y, "x": np.ma.masked_equal(np.arange(9), 2)}).n_dropped == 1
     assert design("y ~ g", {"y": d.y, "g": [np.nan, *d.g[1:]]}).n_dropped == 1
 
 

@@ -235,5 +235,5 @@ def test_r_files(files, d, ols):
         read_table(files / "two.rda")
     other = read_table(files / "two.rda", table="other")
     assert other.dose.cat.categories.tolist() == ["low", "high"]
-    assert other.loc["Ann"].tolist() == ["low", 1, "é"]
-    assert other.isna().sum().tolist() == [1, 1, 1]
+    assert other.loc["Ann"].tolist() == ["low", 1, "é", 2.5]
+    assert other.isna().sum().tolist() == [1, 1, 1, 1]
