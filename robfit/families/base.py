@@ -1,0 +1,187 @@
+"""What an error family is. Only `log_density` is required; the rest has numerical defaults."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from robfit.arrays import Array
+from robfit.distributions import Distribution
+from robfit.errors import RobfitError
+
+_STEP = 1e-4
+
+
+@dataclass(frozen=True)
+class Shape:
+    """A shape parameter of a family.
+
+    Parameters
+    ----------
+    name : str
+        The term in tables, and the key in `priors`.
+    lower, upper : float
+        Its bounds. The density must be defined at both.
+    prior : frozen `scipy.stats` distribution
+        The default prior, which the bounds truncate.
+    starts : tuple of float
+        Starting values, heaviest tails first. All shapes of a family give the same number.
+    power : float
+        Estimators work on ``value ** power``, in which the likelihood should be smooth up to the bounds: 1/ν
+        for Student's t, so that ν = ∞ is an ordinary point.
+    """
+
+    name: str
+    lower: float
+    upper: float
+    prior: Distribution
+    starts: tuple[float, ...]
+    power: float = 1.0
+
+    @property
+    def working_bounds(self) -> tuple[float, float]:
+        """The bounds of ``value ** power``."""
+        ends = np.array([self.lower, self.upper], dtype=float) ** self.power
+        return ends.min(), ends.max()
+
+
+class Family(ABC):
+    """The law of the standardised error e in ``y = X beta + s * e``.
+
+    Subclass it, set `name` (and `shapes`, if it has any) and write `log_density`. Each method takes an array
+    `z` of standardised residuals and then one argument for each shape, which broadcasts against `z`.
+    Override the other methods only for speed.
+
+    Examples
+    --------
+    >>> import numpy as np, robfit as rf
+    >>> class Logistic(rf.Family):
+    ...     name = "logistic"
+    ...     def log_density(self, z):
+    ...         return -np.abs(z) - 2 * np.log1p(np.exp(-np.abs(z)))
+    >>> rf.Model("y ~ x", family=Logistic()).fit(rf.datasets.load("outliers")).glance()["family"]
+    'logistic'
+    """
+
+    #: Whether the log density is exactly -z²/2 plus a constant, so that least squares applies.
+    quadratic = False
+
+    @property
+    def name(self) -> str:
+        """The family's label in tables."""
+        return type(self).__name__.lower()
+
+    @property
+    def target(self) -> str:
+        """What ``X beta`` describes: "mean", "centre" or a quantile."""
+        return "centre"
+
+    @property
+    def shapes(self) -> tuple[Shape, ...]:
+        """The estimated shape parameters."""
+        return ()
+
+    def shapes_for_fit(self, n: int, p: int) -> tuple[Shape, ...]:
+        """The shapes with the bounds that maximum likelihood needs on n rows and p coefficients."""
+        return self.shapes
+
+    @abstractmethod
+    def log_density(self, z: Array, *shape: Any) -> Array:
+        """log f(z), with all its constants."""
+
+    def total(self, z: Array, *shape: Any) -> Array:
+        """The sum of `log_density` over the last axis, kept as an axis of length one. May overwrite `z`."""
+        return self.log_density(z, *shape).sum(axis=-1, keepdims=True)
+
+    def slope(self, z: Array, *shape: Any) -> Array:
+        """The derivative of `log_density` in z."""
+        h = 0.1 * _STEP * (1 + np.abs(z))
+        return (self.log_density(z + h, *shape) - self.log_density(z - h, *shape)) / (2 * h)
+
+    def curvature(self, z: Array, *shape: Any) -> Array:
+        """Minus the second derivative of `log_density` in z."""
+        h = _STEP * (1 + np.abs(z))
+        return (self.slope(z - h, *shape) - self.slope(z + h, *shape)) / (2 * h)
+
+    def weight(self, z: Array, *shape: Any) -> Array:
+        """A row's weight in reweighted least squares; for a scale mixture of normals, E[1/λ | z]."""
+        z = np.where(np.abs(z) < _STEP, _STEP, z)
+        return np.abs((self.slope(z, *shape) - self.slope(0 * z, *shape)) / z)
+
+    def row_summaries(self, z: Array, *shape: Any) -> dict[str, Array]:
+        """Further columns for `augment`."""
+        return {}
+
+    def cdf(self, z: Array, *shape: Any) -> Array:
+        """P(e ≤ z)."""
+        # The tail beyond z, away from the centre, where a kink or a peak is likeliest.
+        distance, width = _tail_rule()
+        z = np.asarray(z, dtype=float)[..., None]
+        outward = np.where(z > 0, 1.0, -1.0) * (1 + np.abs(z))
+        density = np.exp(self.log_density(z + outward * distance, *(np.asarray(s)[..., None] for s in shape)))
+        tail = (density @ width) * np.abs(outward[..., 0])
+        return np.where(z[..., 0] > 0, 1 - tail, tail)
+
+    def quantile(self, u: Array, *shape: Any) -> Array:
+        """The inverse of `cdf`."""
+        # Newton's method in t = asinh z, bisecting whenever it leaves the bracket.
+        t = np.zeros(np.broadcast(u, *shape).shape)
+        low, high = t - 40, t + 40
+        for _ in range(60):
+            z = np.sinh(t)
+            excess = self.cdf(z, *shape) - u
+            if np.max(np.abs(excess) / np.minimum(u, 1 - u)) < 1e-9:
+                break
+            low, high = np.where(excess < 0, t, low), np.where(excess > 0, t, high)
+            density = np.maximum(np.exp(self.log_density(z, *shape)) * np.cosh(t), 1e-300)
+            t = t - np.clip(excess / density, -2, 2)
+            t = np.where((low <= t) & (t <= high), t, (low + high) / 2)
+        return z
+
+    def sample(self, rng: np.random.Generator, size: tuple[int, ...], *shape: Any) -> Array:
+        """Random errors: an array of shape `size`."""
+        u = rng.uniform(1e-12, 1 - 1e-12, size)
+        columns = [np.broadcast_to(value, size).ravel() for value in (u, *shape)]
+        parts = zip(*(np.array_split(column, 1 + u.size // 4096) for column in columns), strict=True)
+        return np.concatenate([self.quantile(*part) for part in parts]).reshape(size)
+
+    def latent(self, rng: np.random.Generator, z: Array, *shape: Any) -> Array:
+        """A draw of the variance multiplier λ given each z, where the family is a mixture of normals."""
+        raise RobfitError(
+            f"the {self.name} family has no latent λ; use a mixture such as 'student_t' or 'laplace'"
+        )
+
+
+class ScaleMixture(Family):
+    """A family with e | λ ~ N(0, λ). Its derivatives follow from the conditional law of 1/λ."""
+
+    @abstractmethod
+    def weight(self, z: Array, *shape: Any) -> Array:
+        """E[1/λ | z]."""
+
+    @abstractmethod
+    def weight_variance(self, z: Array, *shape: Any) -> Array:
+        """Var[1/λ | z]."""
+
+    @abstractmethod
+    def mixing(self, rng: np.random.Generator, size: tuple[int, ...], *shape: Any) -> Array:
+        """Draws of λ before any data are seen."""
+
+    def slope(self, z: Array, *shape: Any) -> Array:
+        return -z * self.weight(z, *shape)
+
+    def curvature(self, z: Array, *shape: Any) -> Array:
+        return self.weight(z, *shape) - z * z * self.weight_variance(z, *shape)
+
+    def sample(self, rng: np.random.Generator, size: tuple[int, ...], *shape: Any) -> Array:
+        return np.sqrt(self.mixing(rng, size, *shape)) * rng.standard_normal(size)
+
+
+@cache
+def _tail_rule() -> tuple[Array, Array]:
+    """Nodes and weights of the exp-sinh rule for integrals over (0, ∞)."""
+    t, step = np.linspace(-3.4, 3.4, 137, retstep=True)
+    nodes = np.exp(np.pi / 2 * np.sinh(t))
+    return nodes, step * nodes * np.pi / 2 * np.cosh(t)

@@ -1,0 +1,133 @@
+"""The families whose log density is a check loss: Laplace and asymmetric Laplace."""
+
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any, ClassVar
+
+import numpy as np
+
+from robfit.arrays import Array
+from robfit.errors import RobfitError
+from robfit.families.base import Family
+
+
+class CheckLoss(Family):
+    """f(e) = r q (1 − q) exp(−r ρ(e)), with check loss ρ(e) = e (q − [e < 0]) and rate r.
+
+    It is the mixture e | λ ~ N(r (1/2 − q) λ, λ), with λ exponential of mean 2 / (r² q (1 − q)).
+    """
+
+    q: float
+    rate: ClassVar[float]
+
+    @property
+    def _log_peak(self) -> float:
+        return np.log(self.rate * self.q * (1 - self.q))
+
+    def log_density(self, z: Array, *shape: Any) -> Array:
+        return self._log_peak - self.rate * (0.5 * np.abs(z) + (self.q - 0.5) * z)
+
+    def total(self, z: Array, *shape: Any) -> Array:
+        lean = (self.q - 0.5) * z.sum(axis=-1, keepdims=True) if self.q != 0.5 else 0.0
+        loss = 0.5 * np.abs(z, out=z).sum(axis=-1, keepdims=True) + lean
+        return z.shape[-1] * self._log_peak - self.rate * loss
+
+    def slope(self, z: Array, *shape: Any) -> Array:
+        return self.rate * (0.5 - self.q) - np.copysign(self.rate / 2, z)
+
+    def curvature(self, z: Array, *shape: Any) -> Array:
+        """Zero: all of it sits in the kink, where only a density estimate can stand in for it."""
+        return np.zeros_like(z)
+
+    def weight(self, z: Array, *shape: Any) -> Array:
+        """1 / E[λ | z], because E[1/λ | z] is infinite on the fitted line."""
+        root = self.rate / 2
+        return root**2 / (1 + root * np.abs(z))
+
+    def cdf(self, z: Array, *shape: Any) -> Array:
+        decay = np.exp(self.log_density(z) - self._log_peak)
+        return np.where(z < 0, self.q * decay, 1 - (1 - self.q) * decay)
+
+    def quantile(self, u: Array, *shape: Any) -> Array:
+        q = self.q
+        return np.where(u < q, np.log(u / q) / (1 - q), -np.log((1 - u) / (1 - q)) / q) / self.rate
+
+    def mixing(self, rng: np.random.Generator, size: tuple[int, ...], *shape: Any) -> Array:
+        """Draws of λ before any data are seen."""
+        return rng.exponential(2 / (self.rate**2 * self.q * (1 - self.q)), size)
+
+    def sample(self, rng: np.random.Generator, size: tuple[int, ...], *shape: Any) -> Array:
+        variance = self.mixing(rng, size)
+        return self.rate * (0.5 - self.q) * variance + np.sqrt(variance) * rng.standard_normal(size)
+
+    def latent(self, rng: np.random.Generator, z: Array, *shape: Any) -> Array:
+        # 1/λ is inverse Gaussian. The two-root method is written for λ itself, so that it holds at z = 0.
+        root = self.rate / 2
+        a = np.abs(z) / root
+        half = 0.5 * (rng.standard_normal(z.shape) / root) ** 2
+        larger = a + half + np.sqrt(half * (2 * a + half))
+        return np.where(rng.random(z.shape) * (larger + a) < larger, larger, a * a / larger)
+
+
+@dataclass(frozen=True)
+class Laplace(CheckLoss):
+    """f(e) = exp(−|e|) / 2, whose maximum likelihood fit is least absolute deviations."""
+
+    name = "laplace"
+    q = 0.5
+    rate = 2.0
+
+
+@dataclass(frozen=True)
+class Quantile(CheckLoss):
+    """The asymmetric Laplace family, f(e) = q (1 − q) exp(−ρ(e)), whose fit is quantile regression.
+
+    Parameters
+    ----------
+    q : float
+        The quantile that ``X beta`` describes, between 0 and 1.
+
+    Examples
+    --------
+    >>> import robfit as rf
+    >>> fit = rf.Model("foodexp ~ income", family=rf.Quantile(0.9)).fit(rf.datasets.load("engel"))
+    >>> print(fit.params["income"].round(4))
+    0.6863
+    """
+
+    q: float
+    rate = 1.0
+
+    def __post_init__(self) -> None:
+        if not (isinstance(self.q, Real) and 0 < self.q < 1):
+            raise RobfitError(
+                f"a quantile must lie strictly between 0 and 1, not {self.q!r}; the median is 0.5"
+            )
+
+    @property
+    def name(self) -> str:
+        return f"quantile:{self.q:g}"
+
+    @property
+    def target(self) -> str:
+        return f"quantile {self.q:g}"
+
+
+@dataclass(frozen=True)
+class RoundedCheckLoss(Family):
+    """A check loss with |z| replaced by √(z² + width²), for smooth optimisers. Not a normalised density."""
+
+    exact: CheckLoss
+    width: float
+
+    def log_density(self, z: Array, *shape: Any) -> Array:
+        return self.exact.log_density(z) - self.exact.rate / 2 * (np.hypot(z, self.width) - np.abs(z))
+
+    def slope(self, z: Array, *shape: Any) -> Array:
+        return self.exact.rate * (0.5 - self.exact.q) - z * self.weight(z)
+
+    def weight(self, z: Array, *shape: Any) -> Array:
+        return self.exact.rate / 2 / np.sqrt(z * z + self.width**2)
+
+    def curvature(self, z: Array, *shape: Any) -> Array:
+        return self.weight(z) * self.width**2 / (z * z + self.width**2)

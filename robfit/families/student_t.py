@@ -1,0 +1,103 @@
+"""Student's t, as the mixture e | λ ~ N(0, λ), λ ~ InvGamma(ν/2, ν/2)."""
+
+from dataclasses import dataclass, replace
+from numbers import Real
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from robfit.arrays import Array
+from robfit.distributions import Gamma
+from robfit.errors import RobfitError
+from robfit.families.base import ScaleMixture, Shape
+from robfit.families.normal import LOG_PEAK
+
+# Stands in for ν = ∞: the density is then normal to the last digit.
+_HUGE = 1e30
+
+
+@dataclass(frozen=True)
+class StudentT(ScaleMixture):
+    """Student's t errors with ν degrees of freedom.
+
+    Parameters
+    ----------
+    nu : float, optional
+        A fixed ν > 0. By default ν is estimated.
+    min_nu : float, optional
+        The floor of an estimated ν on both sides. By default it is 1 in the posterior and max(1, 8p/(n − p))
+        in the fit, because with few rows per coefficient the unrestricted maximum all but interpolates.
+
+    Examples
+    --------
+    >>> import robfit as rf
+    >>> rf.StudentT(nu=4).name
+    'student_t(nu=4)'
+    """
+
+    nu: float | None = None
+    min_nu: float | None = None
+
+    def __post_init__(self) -> None:
+        for option, value in (("nu", self.nu), ("min_nu", self.min_nu)):
+            if value is not None and not (isinstance(value, Real) and 0 < value < np.inf):
+                raise RobfitError(f"{option} must be a positive, finite number, not {value!r}")
+        if self.nu is not None and self.min_nu is not None:
+            raise RobfitError("min_nu bounds an estimated ν; give either nu or min_nu")
+
+    @property
+    def name(self) -> str:
+        return "student_t" if self.nu is None else f"student_t(nu={self.nu:g})"
+
+    @property
+    def shapes(self) -> tuple[Shape, ...]:
+        if self.nu is not None:
+            return ()
+        return (Shape("nu", self.min_nu or 1.0, np.inf, Gamma(2, 0.1), starts=(2.5, 20.0), power=-1),)
+
+    def shapes_for_fit(self, n: int, p: int) -> tuple[Shape, ...]:
+        floor = self.min_nu or max(1.0, 8 * p / (n - p))
+        return tuple(replace(shape, lower=floor) for shape in self.shapes)
+
+    def _nu(self, shape: tuple[Any, ...]) -> Any:
+        return np.minimum(shape[0], _HUGE) if shape else self.nu
+
+    def log_density(self, z: Array, *shape: Any) -> Array:
+        nu = self._nu(shape)
+        return _log_peak(nu) - (nu + 1) / 2 * np.log1p(z * z / nu)
+
+    def total(self, z: Array, *shape: Any) -> Array:
+        nu = self._nu(shape)
+        np.square(z, out=z)
+        z *= 1 / nu
+        return z.shape[-1] * _log_peak(nu) - (nu + 1) / 2 * np.log1p(z, out=z).sum(axis=-1, keepdims=True)
+
+    def weight(self, z: Array, *shape: Any) -> Array:
+        nu = self._nu(shape)
+        return (nu + 1) / (nu + z * z)
+
+    def weight_variance(self, z: Array, *shape: Any) -> Array:
+        return 2 / (self._nu(shape) + 1) * self.weight(z, *shape) ** 2
+
+    def cdf(self, z: Array, *shape: Any) -> Array:
+        return special.stdtr(self._nu(shape), z)
+
+    def quantile(self, u: Array, *shape: Any) -> Array:
+        return special.stdtrit(self._nu(shape), u)
+
+    def mixing(self, rng: np.random.Generator, size: tuple[int, ...], *shape: Any) -> Array:
+        nu = self._nu(shape)
+        return nu / rng.chisquare(nu, size)
+
+    def latent(self, rng: np.random.Generator, z: Array, *shape: Any) -> Array:
+        nu = self._nu(shape)
+        return (nu + z * z) / rng.chisquare(nu + 1, z.shape)
+
+
+def _log_peak(nu: Any) -> Any:
+    """log f(0). For large ν the two log-gammas cancel, so their asymptotic series takes over."""
+    a = nu / 2
+    r = 1 / (a * a)
+    series = (-1 / 8 + r * (1 / 192 + r * (-1 / 640 + r * 17 / 14336))) / a
+    return LOG_PEAK + np.where(a > 20, series, special.gammaln(a + 0.5) - special.gammaln(a) - np.log(a) / 2)

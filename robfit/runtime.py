@@ -1,0 +1,75 @@
+"""How numerical work uses the machine: floating-point state, threads and progress bars."""
+
+import os
+import secrets
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import cache
+from typing import Any, TypeVar
+
+import numpy as np
+import scipy.linalg  # noqa: F401  (SciPy's own BLAS must be loaded before it can be limited)
+from threadpoolctl import ThreadpoolController
+
+from robfit.errors import whole_number
+
+Task = TypeVar("Task")
+Outcome = TypeVar("Outcome")
+
+_TASKS_PER_STRIPE = 8
+_MOST_THREADS = 4
+
+
+@cache
+def _blas() -> ThreadpoolController:
+    return ThreadpoolController().select(user_api="blas")
+
+
+@contextmanager
+def numerics() -> Iterator[None]:
+    """Silence floating-point warnings and hold BLAS to one thread; also a decorator.
+
+    Overflow is routine in a rejected step, and results are checked for being finite instead. One BLAS thread
+    is faster on these thin matrices, and keeps results the same on any number of cores.
+    """
+    with np.errstate(all="ignore"), _blas().limit(limits=1):
+        yield
+
+
+def threaded(function: Callable[[Task], Outcome], tasks: Sequence[Task]) -> list[Outcome]:
+    """Map a NumPy-bound function over tasks, in order, on several threads when there are enough of them."""
+    # joblib sets OMP_NUM_THREADS in its workers, which keeps a study from oversubscribing the cores.
+    allowed = os.environ.get("OMP_NUM_THREADS", "")
+    threads = min(int(allowed) if allowed.isdigit() else os.cpu_count() or 1, _MOST_THREADS)
+    if threads < 2 or len(tasks) < 2 * _TASKS_PER_STRIPE:
+        return [function(task) for task in tasks]
+
+    def stripe(start: int) -> list[Outcome]:
+        with np.errstate(all="ignore"):
+            return [function(task) for task in tasks[start : start + _TASKS_PER_STRIPE]]
+
+    with ThreadPoolExecutor(threads) as pool:
+        stripes = pool.map(stripe, range(0, len(tasks), _TASKS_PER_STRIPE))
+        return [outcome for outcomes in stripes for outcome in outcomes]
+
+
+def slices(size: int, step: int) -> list[slice]:
+    """Consecutive slices that cover `size` items, `step` at a time."""
+    step = max(step, 1)
+    return [slice(start, min(start + step, size)) for start in range(0, size, step)]
+
+
+def seed_or_new(seed: object) -> int:
+    """The user's seed, or a fresh one that is short enough to type again."""
+    return secrets.randbelow(10**9) if seed is None else whole_number("seed", seed, least=0)
+
+
+def progress_bar(total: int, label: str, unit: str, show: bool | None) -> Any:
+    """A bar on stderr. With `show=None` it appears only in a terminal or notebook, after a second."""
+    from tqdm import tqdm
+
+    watched = "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
+    hidden = not (watched if show is None else show)
+    return tqdm(total=total, desc=label, unit=unit, disable=hidden, delay=0 if show else 1, leave=False)

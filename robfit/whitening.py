@@ -1,0 +1,109 @@
+"""Whitened coordinates: the one step that gives every estimator its rank check, conditioning and equivariance."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import linalg
+
+from robfit.arrays import Array
+from robfit.errors import RobfitError, listing
+from robfit.inputs.design import Terms
+from robfit.runtime import slices
+
+# A column is redundant when less than this share of it is independent of earlier ones, as in R's lm.
+_RANK_TOLERANCE = 1e-7
+_BLOCK = 2**16
+
+
+@dataclass(frozen=True)
+class Basis:
+    """The map from a design's columns to orthonormal ones: ``(X − centre) @ rotation``."""
+
+    centre: Array
+    rotation: Array
+
+    def apply(self, matrix: Array) -> Array:
+        """Whitened columns, as rows: (p, m)."""
+        return self.rotation.T @ (matrix - self.centre).T
+
+    @property
+    def to_terms(self) -> Array:
+        """The matrix that takes whitened coefficients to those of the original columns."""
+        matrix = self.rotation.copy()
+        matrix[0] -= self.centre @ self.rotation
+        return matrix
+
+
+def whiten(terms: Terms, root_weight: Array | None, out: Array, where: str) -> Basis:
+    """Fill `out` (p, n) with the weighted columns, made orthogonal with mean square 1; refuse redundant ones."""
+    X = terms.matrix
+    n, p = X.shape
+    centre = np.zeros(p)
+    if terms.intercept:
+        weight = np.ones(n) if root_weight is None else root_weight**2
+        centre[1:] = weight @ X[:, 1:] / weight.sum()
+    blocks = slices(n, max(_BLOCK // p, 512))
+    gram = np.zeros((p, p))
+    for rows in blocks:
+        block = np.subtract(X[rows].T, centre[:, None], out=out[:, rows])
+        if root_weight is not None:
+            block *= root_weight[rows]
+        gram += block @ block.T
+    size = np.sqrt(np.diag(gram))
+    if not np.isfinite(size).all():
+        raise RobfitError(f"{listing(np.array(terms.names)[~np.isfinite(size)])} is too large; rescale it")
+    # What centring leaves of a constant column is rounding error.
+    size[size <= 4 * np.finfo(float).eps * np.abs(centre) * size[0]] = np.inf
+    R, failed = linalg.lapack.dpotrf(gram / np.outer(size, size))
+    if failed or np.diag(R).min() < 1e-3:
+        # The Gram matrix has squared the condition number: decide from the columns themselves.
+        R = np.linalg.qr(out.T / size, mode="r")
+        _refuse_redundant(R, terms.names, where)
+        R *= np.sign(np.diag(R))[:, None]
+    rotation = np.sqrt(n) * linalg.lapack.dtrtri(R)[0] / size[:, None]
+    for rows in blocks:
+        out[:, rows] = rotation.T @ out[:, rows]
+    return Basis(centre, rotation)
+
+
+def _refuse_redundant(R: Array, names: tuple[str, ...], where: str) -> None:
+    redundant = np.flatnonzero(np.abs(np.diag(R)) < _RANK_TOLERANCE)
+    if not redundant.size:
+        return
+    j = redundant[0]
+    recipe = linalg.solve_triangular(R[:j, :j], R[:j, j]) if j else np.zeros(0)
+    others = [repr(names[i]) for i in np.flatnonzero(np.abs(recipe) > 1e-6)]
+    cause = f"is a linear combination of {listing(others)}" if others else "does not vary"
+    raise RobfitError(
+        f"{names[j]!r} is redundant in {where}: in the rows used it {cause}. Remove it, or merge the levels "
+        "that leave it empty."
+    )
+
+
+def centre_and_spread(y: Array, root_weight: Array | None, intercept: bool) -> tuple[float, float]:
+    """A robust centre (0 without an intercept, which would change the model) and a positive spread."""
+    # Any values will do, so a long response is thinned.
+    every = slice(None, None, 1 + len(y) // 50_000)
+    centre = float(np.median(y[every])) if intercept else 0.0
+    distance = np.abs(y - centre) if root_weight is None else np.abs(y - centre) * root_weight
+    return centre, float(np.median(distance[every]) or distance.mean() or abs(centre) or 1.0)
+
+
+def orthonormal(columns: Array) -> tuple[Array, Array]:
+    """Q (p, n) with orthonormal rows and upper-triangular R with ``columns = R.T @ Q``."""
+    R, failed = linalg.lapack.dpotrf(columns @ columns.T)
+    if failed or np.diag(R).min() < 1e-3 * np.diag(R).max():
+        Q, R = np.linalg.qr(columns.T)
+        return Q.T, R
+    return linalg.lapack.dtrtri(R)[0].T @ columns, R
+
+
+def leverage(columns: Array) -> Array:
+    """The diagonal of the hat matrix of (p, n) columns."""
+    Q, _ = orthonormal(columns)
+    return np.einsum("ij,ij->j", Q, Q)
+
+
+def is_one(leverage: Array) -> Array:
+    """Whether a leverage is one but for rounding: the row alone then determines some coefficient."""
+    return leverage > 1 - 1e-9
