@@ -1,0 +1,22 @@
+"""Which estimator fits which family."""
+
+from robfit.families import CheckLoss, MEstimator
+from robfit.frequentist.estimate import Estimate
+from robfit.frequentist.m_estimates import MM, Huber
+from robfit.frequentist.maximum_likelihood import MaximumLikelihood
+from robfit.frequentist.ols import LeastSquares
+from robfit.frequentist.quantile_fit import QuantileFit
+from robfit.problem import Problem
+from robfit.scales import ConstantScale
+
+
+def estimate(problem: Problem) -> Estimate:
+    """Fit by the method that the family's form allows."""
+    family = problem.family
+    if isinstance(family, MEstimator):
+        return MM(problem) if family.high_breakdown else Huber(problem)
+    if isinstance(family, CheckLoss):
+        return QuantileFit(problem)
+    if family.quadratic and isinstance(problem.likelihood.scale, ConstantScale):
+        return LeastSquares(problem)
+    return MaximumLikelihood(problem)

@@ -1,0 +1,141 @@
+"""Huber's M-estimator and the MM-estimator, with errors from their estimating equations."""
+
+import warnings
+from abc import abstractmethod
+
+import numpy as np
+from scipy import special
+
+from robfit.arrays import Array
+from robfit.covariance import Covariance, default_kind, sandwich
+from robfit.expansion import solve_positive, weighted_product
+from robfit.frequentist import mm
+from robfit.frequentist.estimate import Estimate
+from robfit.likelihood import Likelihood
+from robfit.problem import EXACT_FIT, Problem
+
+_HUBER_TUNING = 1.345
+
+
+class MEstimate(Estimate):
+    """The root of Σ ψ(z) x = 0 with ψ(z) = z × `weight`, at a robust estimate of the scale."""
+
+    def __init__(self, problem: Problem) -> None:
+        super().__init__(problem)
+        if problem.exact:
+            self._settle_on(problem.least_squares, EXACT_FIT)
+            return
+        self.theta = self._solve()
+        beta = self.theta[:-1]
+        if not self.theta[-1] > np.log(problem.resolution):
+            self._settle_on(
+                beta,
+                f"{problem.on_plane(beta).sum():,} of the {problem.n:,} rows lie exactly on one plane, and such "
+                "ties collapse the scale to zero",
+            )
+        elif not self.converged:
+            self.notes.append("The fit did not converge; do not rely on it.")
+
+    @abstractmethod
+    def _solve(self) -> Array:
+        """`theta` on the problem's own rows."""
+
+    @abstractmethod
+    def _curvature(self, z: Array) -> Array:
+        """ψ′."""
+
+    @abstractmethod
+    def _scale_influence(self, z: Array) -> Array:
+        """Each row's influence on the log scale."""
+
+    def covariance(self, kind: str) -> Covariance:
+        problem, X, s = self.problem, self.problem.X.T, np.exp(self.theta[-1])
+        n, p = problem.n, problem.p
+        z = (problem.y - self.theta[:-1] @ X) / s
+        psi, curvature, on_scale = z * self.weight(z), self._curvature(z), self._scale_influence(z)
+        if kind == "model":
+            # Huber's small-sample formula, as in MASS::rlm.
+            correction = 1 + p * curvature.var(ddof=1) / (n * curvature.mean() ** 2)
+            variance = (s * correction / curvature.mean()) ** 2 * (psi @ psi) / (n - p)
+            matrix = np.pad(variance * np.linalg.inv(X @ X.T), (0, 1))
+            matrix[-1, -1] = on_scale @ on_scale
+            return Covariance(matrix, n - p, "iid")
+        scores = X * psi - np.outer(X @ (curvature * z), on_scale)
+        # Where the rows of a rare level all lie beyond the bend of ψ, the reweighted cross-product stands in.
+        for slope in (curvature, self.weight(z)):
+            bread = solve_positive(weighted_product(X, slope, X) - 1e-6 * np.eye(p), np.eye(p))
+            if bread is not None:
+                bread = np.linalg.inv(weighted_product(X, slope, X))
+                kind = default_kind(problem) if kind == "robust" else kind
+                return sandwich(problem, np.vstack([s * bread @ scores, on_scale]), self.weight(z), kind)
+        return Covariance.withheld(
+            p + 1, "Robust errors are withheld: the rows with weight do not fix the fit."
+        )
+
+
+class Huber(MEstimate):
+    """statsmodels' RLM with Huber's ψ and the MAD, which is MASS::rlm's default."""
+
+    method = "Huber M"
+
+    def _solve(self) -> Array:
+        theta, self.converged = _huber(self.problem.likelihood, self.problem.least_squares)
+        beta = self.problem.plane_near(theta[:-1])
+        # The MAD only creeps towards zero when most rows lie on one plane.
+        collapsed = 2 * self.problem.on_plane(beta).sum() > self.problem.n + self.problem.p
+        return np.append(beta, -np.inf) if collapsed and theta[-1] < np.log(1e-4) else theta
+
+    def refit(self, likelihood: Likelihood) -> Array:
+        return _huber(likelihood, self.theta[:-1])[0]
+
+    def weight(self, z: Array) -> Array:
+        return np.minimum(1, _HUBER_TUNING / np.abs(z))
+
+    def _curvature(self, z: Array) -> Array:
+        return 1.0 * (np.abs(z) <= _HUBER_TUNING)
+
+    def _scale_influence(self, z: Array) -> Array:
+        size = np.abs(z)
+        slope = 0.2 / np.log(np.divide(*np.quantile(size, [0.6, 0.4])))
+        return np.sign(size - np.median(size)) / (2 * len(z) * slope)
+
+
+def _huber(likelihood: Likelihood, start: Array) -> tuple[Array, bool]:
+    from statsmodels.robust.norms import HuberT
+    from statsmodels.robust.robust_linear_model import RLM
+
+    X, residual = likelihood.data[:-1].T, likelihood.data[-1] - start @ likelihood.data[:-1]
+    # RLM's tolerance is absolute, so it gets residuals of about unit size.
+    unit = np.median(np.abs(residual)) or np.abs(residual).max()
+    with warnings.catch_warnings(action="ignore"):
+        fitted = RLM(residual / unit, X, M=HuberT(_HUBER_TUNING)).fit(maxiter=500, tol=1e-10, conv="coefs")
+    scale = np.median(np.abs(fitted.resid)) / special.ndtri(0.75)
+    return np.append(start + unit * fitted.params, np.log(unit * scale)), fitted.fit_history[
+        "iteration"
+    ] < 500
+
+
+class MM(MEstimate):
+    """robustbase::lmrob's default: a bisquare S-estimate of scale, then a 95% efficient bisquare fit."""
+
+    method = "MM"
+
+    def _solve(self) -> Array:
+        self._solution = mm.solve_mm(self.problem.X, self.problem.y)
+        self.converged = self._solution.converged
+        return np.append(self._solution.beta, np.log(self._solution.scale))
+
+    def refit(self, likelihood: Likelihood) -> Array:
+        solution = mm.solve_mm(likelihood.data[:-1].T, likelihood.data[-1], self._solution)
+        return np.append(solution.beta, np.log(solution.scale or np.nan))
+
+    def weight(self, z: Array) -> Array:
+        return mm.bisquare_weight(z, mm.M_TUNING)
+
+    def _curvature(self, z: Array) -> Array:
+        return mm.bisquare_curvature(z, mm.M_TUNING)
+
+    def _scale_influence(self, z: Array) -> Array:
+        z = (self.problem.y - self.problem.X @ self._solution.s_beta) / self._solution.scale
+        rho = mm.bisquare_rho(z, mm.S_TUNING)
+        return (rho - rho.mean()) / (6 / mm.S_TUNING**2 * (z * z) @ mm.bisquare_weight(z, mm.S_TUNING))
