@@ -1,0 +1,66 @@
+"""Sandwich calibration of a posterior: how far its mean would move over repeated data, whatever the error law."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from robfit.arrays import Array
+from robfit.bayes.target import Target
+from robfit.covariance import Covariance, default_kind, sandwich
+from robfit.errors import RobfitError
+from robfit.families import CheckLoss
+from robfit.frequentist.quantile_fit import QuantileFit
+from robfit.problem import Problem
+from robfit.runtime import slices, threaded
+
+
+def calibrated_covariance(problem: Problem, target: Target, u: Array) -> Covariance:
+    """The robust covariance of the posterior mean of `theta`, from draws `u`.
+
+    The prior counts as one more, correctly specified, observation. Without that, a parameter that only the prior
+    determines would get an interval of no width.
+    """
+    space, likelihood = target.space, target.likelihood
+    u = u[:: 1 + int(len(u) // max(800, 20 * u.shape[1], 2e7 / problem.n))]
+    centred, jacobian = u - u.mean(axis=0), space.jacobian(u)
+    spread = centred.T @ centred / len(u)
+    precision = -np.linalg.solve(spread, centred.T @ space.prior_gradient(u) / len(u))
+    precision = _semidefinite(precision)
+    if isinstance(likelihood.family, CheckLoss):
+        # Its posterior's curvature rests on the few rows nearest the plane: too noisy to calibrate an interval.
+        try:
+            fit = QuantileFit(problem)
+        except RobfitError as error:
+            return Covariance.withheld(len(spread), f"Robust intervals are withheld: {error}.")
+        if fit.withheld:
+            return Covariance.withheld(len(spread), fit.notes[-1].replace("Standard errors and", "Robust"))
+        inverse = np.linalg.inv(jacobian)
+        return fit.covariance("robust", inverse.T @ precision @ inverse)
+
+    # The infinitesimal jackknife: row i's influence is Cov(θ, log pᵢ). The posterior's own gradient has a known
+    # covariance with θ (Stein's identity), and as a control variate removes most of the Monte Carlo error.
+    theta = space.theta(u)
+    control = -target.with_gradient(u)[1]
+    control -= control.mean(axis=0)
+    deviation = theta - theta.mean(axis=0)
+    missing = len(u) * jacobian.T - control.T @ deviation
+    deviation += control @ np.linalg.solve(control.T @ control, missing)
+    blocks = slices(problem.n, max(2**16 // len(u), 32))
+    influence = np.hstack(threaded(lambda rows: deviation.T @ likelihood.take(rows).pointwise(theta), blocks))
+    z, s = likelihood.standardise(mean := theta.mean(axis=0))
+    weight = likelihood.family.weight(z, *likelihood.shape(mean)) / s**2
+    covariance = sandwich(problem, influence / len(u), weight, default_kind(problem))
+    from_prior = jacobian @ spread @ precision @ spread @ jacobian.T
+    label = covariance.label.replace("HC3", "jackknife").replace("CR3", "cluster jackknife")
+    return replace(covariance, matrix=covariance.matrix + from_prior, label=label)
+
+
+def _semidefinite(matrix: Array) -> Array:
+    """The symmetric part without its negative eigenvalues, leaving rows of zeros (flat priors) at zero."""
+    size = np.sqrt(np.abs(np.diag(matrix)))
+    used = np.ix_(size > 0, size > 0)
+    scale = np.outer(size, size)[used]
+    values, vectors = np.linalg.eigh((matrix + matrix.T)[used] / (2 * scale))
+    result = np.zeros_like(matrix)
+    result[used] = (vectors * np.maximum(values, 0)) @ vectors.T * scale
+    return result

@@ -1,0 +1,106 @@
+"""Leave-one-out prediction for rows too influential for importance sampling.
+
+p(yᵢ | rest) = Z(all) / Z(rest), a ratio of normalising constants. Averaging p(yᵢ | θ) over a refit fails for the
+same reason that PSIS does: it is decided by draws that never come.
+"""
+
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+from scipy import optimize, special
+
+from robfit.arrays import Array
+from robfit.bayes.modes import approximate
+from robfit.bayes.moves import Ensemble, HamiltonianMove
+from robfit.bayes.proposal import Trial, adapt
+from robfit.bayes.target import Target
+
+# Importance sampling is trusted with this many effective draws, and aims for the second number.
+_LEAST_EFFECTIVE, _WANTED_EFFECTIVE = 150, 1500
+_WALKERS = 32
+
+
+class Deletions:
+    """log p(yᵢ | rest) for single rows, given draws `u` from the full posterior and its fitted proposal."""
+
+    def __init__(self, target: Target, trial: Trial, u: Array, rng: np.random.Generator) -> None:
+        self.target, self.trial, self.u, self.rng = target, trial, u, rng
+
+    @property
+    def cheap(self) -> bool:
+        """Whether a row costs milliseconds, so that doubtful rows are worth recomputing too."""
+        return self.trial.efficiency > 0.15 and self.target.cost < 20
+
+    def _large_trial(self, target: Target, trial: Trial, wanted: int) -> Trial | None:
+        if trial.efficiency < 0.02:
+            return None
+        trial = Trial.run(target, trial.proposal, self.rng, int(min(wanted / trial.efficiency, 10 * wanted)))
+        return trial if trial.efficiency * len(trial.u) > _LEAST_EFFECTIVE else None
+
+    @cached_property
+    def _log_mass(self) -> float | None:
+        """log Z(all), by a bridge between the posterior's draws and its proposal's. Every row shares its error."""
+        trial = self._large_trial(self.target, self.trial, 2 * _WANTED_EFFECTIVE)
+        if trial is None:
+            return None
+        return _bridge(trial.log_weight, self.target(self.u) - trial.proposal.log_density(self.u))
+
+    def elpd(self, row: int, start: Array) -> float:
+        """`start` is a point in u that suits the other rows, from which to look for their posterior."""
+        likelihood = self.target.likelihood
+        rest = replace(self.target, likelihood=likelihood.take(np.arange(likelihood.n) != row))
+        if self._log_mass is not None:
+            starts = [*(component.mean for component in self.trial.proposal.components), start]
+            proposal = approximate(rest, starts)
+            trial = proposal and self._large_trial(rest, adapt(rest, proposal, self.rng), _WANTED_EFFECTIVE)
+            if trial:
+                return self._log_mass - trial.log_mass
+        return self._along_path(rest, row)
+
+    @cached_property
+    def _move(self) -> HamiltonianMove:
+        move = HamiltonianMove(self.target, self.trial.proposal.leading.factor, self.rng, length=1.8)
+        move.learn_metric(self.u)
+        Ensemble(self.target, self._walkers(self.u), self.rng, [(move, 1.0)]).run(20, tune=True)
+        return move
+
+    def _walkers(self, u: Array, weight: Array | None = None) -> Array:
+        return u[self.rng.choice(len(u), _WALKERS, p=None if weight is None else weight / weight.sum())]
+
+    def _along_path(self, rest: Target, row: int) -> float:
+        """Lower the row's power from 1 to 0 in steps whose posteriors overlap, sampling each and bridging it."""
+        single, theta = self.target.likelihood.take([row]), self.target.space.theta
+        u, power, total = self.u, 1.0, 0.0
+        factor, step = self._move.factor, self._move.step
+        before = single.total(theta(u))
+        for stage in reversed(range(40)):
+            drop = min(power, 1.5 / before.std()) if stage else power
+            drop = power if power < 1.5 * drop else drop
+            power -= drop
+            target = replace(rest, extra=(single, power) if power else None)
+            move = HamiltonianMove(target, factor, self.rng, length=1.8)
+            move.step = step
+            weight = np.exp(drop * (before.min() - before))
+            ensemble = Ensemble(target, self._walkers(u, np.sqrt(weight)), self.rng, [(move, 1.0)])
+            ensemble.run(6, tune=True)
+            u = ensemble.run(20).reshape(-1, u.shape[1])
+            after = single.total(theta(u))
+            total += _bridge(drop * after, drop * before)
+            if not power:
+                break
+            move.learn_metric(u)
+            before, factor, step = after, move.factor, move.step
+        return total
+
+
+def _bridge(at_lower: Array, at_upper: Array) -> float:
+    """log Z(upper) / Z(lower) by Meng and Wong's optimal bridge, from the log density ratio at draws from each."""
+    shift = np.log(len(at_upper) / len(at_lower))
+    ratios = np.concatenate([at_lower, at_upper])
+
+    def imbalance(log_ratio: float) -> float:
+        return special.expit(ratios + shift - log_ratio).sum() - len(at_upper)
+
+    finite = ratios[np.isfinite(ratios)]
+    return optimize.brentq(imbalance, finite.min() - 30, finite.max() + 30, xtol=1e-6)

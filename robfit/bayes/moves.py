@@ -1,0 +1,154 @@
+"""emcee moves made for regression. Each updates all walkers at once, and each walker on its own."""
+
+from typing import Any
+
+import emcee
+import numpy as np
+
+from robfit.arrays import Array
+from robfit.bayes.proposal import Proposal, Trial
+from robfit.bayes.target import Target
+
+_MOST_NUMBERS_AHEAD = 2**21
+
+
+class _Metropolis(emcee.moves.Move):
+    """The accept step that both moves share."""
+
+    rng: np.random.Generator
+
+    def _accept(self, state: emcee.State, u: Array, log_density: Array, log_ratio: Array) -> Array:
+        accepted = self.rng.standard_exponential(len(u)) > -log_ratio
+        np.copyto(state.coords, u, where=accepted[:, None])
+        np.copyto(state.log_prob, log_density, where=accepted)
+        return accepted
+
+
+class IndependenceMove(_Metropolis):
+    """Multiple-try Metropolis from a fixed proposal: pick one of `tries` draws by importance weight.
+
+    The draws do not depend on the state, so those of `ahead` steps are made and evaluated in one batch.
+    """
+
+    def __init__(self, target: Target, proposal: Proposal, rng: np.random.Generator, tries: int) -> None:
+        self.target, self.proposal, self.rng, self.tries = target, proposal, rng, tries
+        self.ahead = 1
+        self._waiting: list[tuple[Array, ...]] = []
+        self._seen = np.zeros(0)
+
+    def _draw_ahead(self, walkers: int, size: int) -> None:
+        steps = int(np.clip(_MOST_NUMBERS_AHEAD // (walkers * self.tries * size), 1, self.ahead))
+        self.ahead = max(self.ahead - steps, 1)
+        trial = Trial.run(self.target, self.proposal, self.rng, steps * walkers * self.tries)
+        log_weight = trial.log_weight.reshape(-1, self.tries)
+        peak = np.maximum(log_weight.max(axis=1), -1e300)
+        weight = np.exp(log_weight - peak[:, None])
+        running = weight.cumsum(axis=1)
+        total = running[:, -1]
+        pick = (running < (self.rng.random(len(total)) * total)[:, None]).sum(axis=1)
+        chosen = np.arange(len(pick)) * self.tries + pick
+        others = np.maximum(total - weight.ravel()[chosen], 0)
+        columns = (trial.u[chosen], trial.log_density[chosen], trial.log_weight[chosen])
+        columns += (peak + np.log(total), peak + np.log(others))  # type: ignore[assignment]
+        self._waiting = list(zip(*(c.reshape(steps, walkers, *c.shape[1:]) for c in columns), strict=True))
+
+    def propose(self, model: Any, state: emcee.State) -> tuple[emcee.State, Array]:
+        if not self._waiting:
+            self._draw_ahead(*state.coords.shape)
+        if not np.array_equal(self._seen, state.log_prob):
+            self._log_weight = state.log_prob - self.proposal.log_density(state.coords)
+        u, log_density, log_weight, log_total, log_others = self._waiting.pop()
+        accepted = self._accept(state, u, log_density, log_total - np.logaddexp(log_others, self._log_weight))
+        np.copyto(self._log_weight, log_weight, where=accepted)
+        self._seen = state.log_prob.copy()
+        return state, accepted
+
+
+class HamiltonianMove(_Metropolis):
+    """Leapfrog trajectories of about `length` posterior SDs, in the metric ``factor @ factor.T``."""
+
+    def __init__(self, target: Target, factor: Array, rng: np.random.Generator, length: float) -> None:
+        self.target, self.factor, self.rng, self.length = target, factor, rng, length
+        self.step = 1.1 * len(factor) ** -0.25
+        self._tunings = 0
+        self._seen = np.zeros(0)
+
+    @property
+    def leaps(self) -> int:
+        """Leapfrog steps in a trajectory."""
+        return int(np.clip(round(self.length / self.step), 2, 12 * self.length))
+
+    def propose(self, model: Any, state: emcee.State) -> tuple[emcee.State, Array]:
+        if not np.array_equal(self._seen, state.log_prob):
+            self._gradient = self.target.with_gradient(state.coords)[1]
+        u, gradient = state.coords, self._gradient
+        # Jitter breaks periodic orbits, and the odd much shorter step lets a walker out of a narrow neck.
+        luck = self.rng.random((len(u), 1))
+        step = self.step * np.where(luck < 0.06, 0.05 + 10 * luck, 0.7 + 0.6 * luck)
+        momentum = self.rng.standard_normal(u.shape)
+        energy = 0.5 * np.vecdot(momentum, momentum) - state.log_prob
+        momentum += step / 2 * (gradient @ self.factor)
+        for leap in reversed(range(self.leaps)):
+            u = u + step * (momentum @ self.factor.T)
+            log_density, gradient = self.target.with_gradient(u)
+            momentum += (step if leap else step / 2) * (gradient @ self.factor)
+        accepted = self._accept(
+            state, u, log_density, energy - 0.5 * np.vecdot(momentum, momentum) + log_density
+        )
+        np.copyto(self._gradient, gradient, where=accepted[:, None])
+        self._seen = state.log_prob.copy()
+        return state, accepted
+
+    def tune(self, state: emcee.State, accepted: Array) -> None:
+        """In warm-up, steer the step size towards an acceptance rate of four fifths."""
+        self._tunings += 1
+        self.step = min(self.step * np.exp((accepted.mean() - 0.8) * 2 / np.sqrt(1 + self._tunings)), 1.0)
+
+    def learn_metric(self, u: Array) -> None:
+        """Refit the metric to draws and their gradients.
+
+        The geometric mean of the draws' covariance and the gradients' inverse covariance is exact for a normal
+        target from any sample, so it needs far fewer draws than the covariance alone.
+        """
+        prior = (2 + len(self.factor) / 8) * np.eye(len(self.factor))
+        gradient = self.target.with_gradient(u)[1] @ self.factor
+        position = np.linalg.solve(self.factor, u.T).T
+        spread, steepness = (_trimmed_scatter(values) + prior for values in (position, gradient))
+        root = np.linalg.cholesky(spread)
+        values, vectors = np.linalg.eigh(root.T @ steepness @ root)
+        self.factor = self.factor @ root @ (vectors * values**-0.25)
+        self._tunings = 2
+
+
+def _trimmed_scatter(values: Array) -> Array:
+    """The centred cross-product, with the farthest tenth of the rows pulled in."""
+    values = values - np.median(values, axis=0)
+    size = np.linalg.norm(values, axis=1) + 1e-300
+    values *= np.minimum(1, np.quantile(size, 0.9) / size)[:, None]
+    values -= values.mean(axis=0)
+    return values.T @ values
+
+
+class Ensemble:
+    """emcee's sampler with a state that carries on from run to run, seeded from `rng` alone."""
+
+    def __init__(
+        self, target: Target, u: Array, rng: np.random.Generator, moves: list[tuple[Any, float]] | None
+    ) -> None:
+        self._sampler = emcee.EnsembleSampler(*u.shape, target, moves=moves, vectorize=True)
+        self._moves = moves or []
+        random_state = np.random.RandomState(rng.integers(2**32)).get_state()
+        self._state = emcee.State(u.copy(), log_prob=target(u), random_state=random_state)
+
+    def run(self, steps: int, thin: int = 1, tune: bool = False) -> Array:
+        """The next positions, as (steps, walkers, parameters). `moves=None` makes them by stretch moves."""
+        for move, share in self._moves:
+            if isinstance(move, IndependenceMove):
+                move.ahead = int(np.ceil(share * steps * thin))
+        positions = np.empty((steps, *self._state.coords.shape))
+        states = self._sampler.sample(
+            self._state, iterations=steps, thin_by=thin, tune=tune, store=False, skip_initial_state_check=True
+        )
+        for position, self._state in zip(positions, states, strict=True):
+            position[:] = self._state.coords
+        return positions

@@ -1,0 +1,181 @@
+"""A mixture of multivariate t's that approximates a regression posterior, and its fit by importance sampling."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy import linalg, special
+
+from robfit.arrays import Array
+from robfit.bayes.target import Target
+
+# This share of draws has very heavy tails, which keeps the importance weights bounded.
+_WILD_SHARE, _WILD_DF = 0.06, 2.0
+_LEAST_WEIGHT = 0.03
+
+
+@dataclass(frozen=True, eq=False)
+class Component:
+    """u = mean + factor @ e for spherical e, whose first p elements are widened by exp(funnel @ e[p:]).
+
+    The coefficients' spread is proportional to the scale, which is itself uncertain: that is the funnel. The
+    factor is upper triangular, so scale and shapes depend on e[p:] alone.
+    """
+
+    mean: Array
+    factor: Array
+    funnel: Array
+
+    @classmethod
+    def from_precision(cls, mean: Array, precision: Array, log_spread: Array, p: int) -> "Component":
+        """`log_spread` is how the log of the coefficients' spread moves with u."""
+        factor = linalg.lapack.dtrtri(np.linalg.cholesky(precision).T)[0]
+        return cls(mean, factor, (log_spread @ factor)[p:])
+
+    @property
+    def p(self) -> int:
+        return len(self.mean) - len(self.funnel)
+
+    @cached_property
+    def _inverse(self) -> Array:
+        return linalg.lapack.dtrtri(self.factor)[0]
+
+    @cached_property
+    def log_volume(self) -> float:
+        return np.log(np.abs(np.diag(self.factor))).sum()
+
+    def _log_width(self, e: Array) -> Array:
+        return np.clip(e[:, self.p :] @ self.funnel, -3, 3)
+
+    def place(self, e: Array) -> Array:
+        """u for spherical e, which is overwritten."""
+        e[:, : self.p] *= np.exp(self._log_width(e))[:, None]
+        return self.mean + e @ self.factor.T
+
+    def distance(self, u: Array) -> tuple[Array, Array, Array]:
+        """|e|², e, and the log volume of the map there."""
+        e = (u - self.mean) @ self._inverse.T
+        log_width = self._log_width(e)
+        e[:, : self.p] *= np.exp(-log_width)[:, None]
+        return np.einsum("ij,ij->i", e, e), e, self.log_volume + self.p * log_width
+
+    def refitted(self, u: Array, weight: Array, df: float) -> "Component":
+        """One EM step for a t on weighted points, shrunk to the present fit when they are few."""
+        d, p = len(self.mean), self.p
+        square, e, _ = self.distance(u)
+        effective = weight.sum() ** 2 / (weight @ weight)
+        trust = effective / (effective + d + d * d / 8)
+        weight, tau = weight / weight.sum(), (df + d) / (df + square)
+        pull = weight * tau / (weight @ tau)
+        centre = pull @ e
+        centred = e - centre
+        scatter = trust * (centred.T * pull) @ centred + (1 - trust) * np.eye(d)
+        upper = np.linalg.cholesky(scatter[::-1, ::-1])[::-1, ::-1]
+        # Regress the coefficients' squared distance on the other coordinates, for what the funnel has missed.
+        excess = np.einsum("ij,ij->i", centred[:, :p], centred[:, :p])
+        missed = (pull * (excess / (pull @ excess) - 1)) @ centred[:, p:] / 2
+        funnel = self.funnel + trust * np.linalg.solve(scatter[p:, p:], missed)
+        mean = self.place(effective / (effective + d) * centre[None])[0]
+        upper[:p] *= np.exp(self._log_width(centre[None]))
+        return Component(mean, self.factor @ upper, funnel @ upper[p:, p:])
+
+
+class Proposal:
+    """Components with weights, all with `df` degrees of freedom but for a wild few draws."""
+
+    def __init__(self, components: list[Component], weights: Array, df: float) -> None:
+        weights = np.maximum(weights / weights.sum(), _LEAST_WEIGHT)
+        self.components, self.weights, self.df = components, weights / weights.sum(), df
+
+    @property
+    def leading(self) -> Component:
+        return self.components[self.weights.argmax()]
+
+    def sample(self, rng: np.random.Generator, count: int) -> Array:
+        df = np.where(rng.random(count) < _WILD_SHARE, _WILD_DF, self.df)
+        e = rng.standard_normal((count, len(self.leading.mean)))
+        e *= np.sqrt(df / rng.chisquare(df))[:, None]
+        if len(self.components) == 1:
+            return self.leading.place(e)
+        chosen = rng.choice(len(self.components), count, p=self.weights)
+        for j, component in enumerate(self.components):
+            e[chosen == j] = component.place(e[chosen == j])
+        return e
+
+    def _joint(self, u: Array) -> Array:
+        """log(weight × density) of each component, as (components, points)."""
+        d, rows = u.shape[1], []
+        for component, weight in zip(self.components, self.weights, strict=True):
+            square, _, log_volume = component.distance(u)
+            tame, wild = _log_t(square, self.df, d), _log_t(square, _WILD_DF, d)
+            mixed = wild + np.log(_WILD_SHARE + (1 - _WILD_SHARE) * np.exp(tame - wild))
+            rows.append(np.log(weight) + mixed - log_volume)
+        return np.array(rows)
+
+    def log_density(self, u: Array) -> Array:
+        return np.logaddexp.reduce(self._joint(u))
+
+    def refitted(self, u: Array, weight: Array) -> "Proposal":
+        """One EM step on weighted points. A component with next to none of them stays as it is."""
+        joint = self._joint(u)
+        shares = np.nan_to_num(np.exp(joint - np.logaddexp.reduce(joint))) * (weight / weight.sum())
+        components = [
+            component.refitted(u[share > 0], share[share > 0], self.df) if share.sum() > 1e-4 else component
+            for component, share in zip(self.components, shares, strict=True)
+        ]
+        return Proposal(components, shares.sum(axis=1), self.df)
+
+
+def _log_t(square: Array, df: float, d: int) -> Array:
+    constant = special.gammaln((df + d) / 2) - special.gammaln(df / 2) - d / 2 * np.log(df * np.pi)
+    return constant - (df + d) / 2 * np.log1p(square / df)
+
+
+@dataclass(frozen=True, eq=False)
+class Trial:
+    """Draws from a proposal, weighed against the target."""
+
+    proposal: Proposal
+    u: Array
+    log_density: Array
+    log_weight: Array
+
+    @classmethod
+    def run(cls, target: Target, proposal: Proposal, rng: np.random.Generator, count: int) -> "Trial":
+        u = proposal.sample(rng, count)
+        log_density = target(u)
+        log_weight = log_density - proposal.log_density(u)
+        return cls(proposal, u, log_density, np.where(np.isfinite(log_weight), log_weight, -np.inf))
+
+    @cached_property
+    def weight(self) -> Array:
+        """Importance weights, the largest being one."""
+        return np.exp(self.log_weight - self.log_weight.max())
+
+    @cached_property
+    def efficiency(self) -> float:
+        """The effective share of the draws."""
+        return float(np.nan_to_num(self.weight.mean() ** 2 / np.mean(self.weight**2)))
+
+    @property
+    def log_mass(self) -> float:
+        """The log of the target's integral."""
+        return self.log_weight.max() + np.log(self.weight.mean())
+
+
+def adapt(target: Target, proposal: Proposal, rng: np.random.Generator) -> Trial:
+    """Refit a proposal to its own weighted draws for as long as that pays; the trial of the best one."""
+    count = int(np.clip(1000 / target.cost, 192, 2048))
+    best = trial = Trial.run(target, proposal, rng, count)
+    for _ in range(4):
+        if best.efficiency > 0.65 or trial.efficiency * len(trial.u) < max(5, target.space.size / 2):
+            break
+        # Truncation keeps one freak weight from taking the whole fit.
+        weight = np.minimum(trial.weight, trial.weight.mean() * np.sqrt(count))
+        count = max(count, 512)
+        trial = Trial.run(target, trial.proposal.refitted(trial.u, weight), rng, count)
+        improved = trial.efficiency > 1.1 * best.efficiency
+        best = max(best, trial, key=lambda candidate: candidate.efficiency)
+        if not improved and best.efficiency > 0.2:
+            break
+    return best
