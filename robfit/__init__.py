@@ -9,6 +9,14 @@ __version__ = "0.1.0"
 
 # Names load on first use, so that `import robfit` and `robfit --help` load no heavy library.
 _HOMES = {
+    "Bootstrap": "frequentist.bootstrap",
+    "Family": "families",
+    "Fit": "results.fit",
+    "Model": "model",
+    "Posterior": "results.posterior",
+    "Quantile": "families",
+    "Shape": "families",
+    "StudentT": "families",
     "read_table": "inputs.tables",
 }
 

@@ -1,0 +1,267 @@
+"""The calls that a fit and a posterior share."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from robfit.arrays import Array
+from robfit.covariance import Covariance
+from robfit.errors import RobfitError, check_choice, check_level, suggestion, whole_number
+from robfit.expansion import solve_positive
+from robfit.frequentist.bootstrap import Bootstrap
+from robfit.inputs.design import Design
+from robfit.problem import Problem
+from robfit.results.contrasts import parse_contrast
+from robfit.results.prediction import MOST_CELLS, Rows
+from robfit.runtime import numerics, seed_or_new
+
+if TYPE_CHECKING:
+    from robfit.model import Model
+
+Errors = str | Bootstrap
+
+
+class Result(ABC):
+    """A model's answer on one data set. Tables are pandas frames at full precision.
+
+    Every `errors` argument is "model" (trusts the error model) or "robust" (does not); fits take more kinds.
+    """
+
+    #: "frequentist" or "bayesian".
+    approach: str
+    _theta: Array
+
+    def __init__(self, model: "Model", problem: Problem) -> None:
+        self.model, self._problem = model, problem
+        self._covariances: dict[Errors, Covariance] = {}
+
+    @property
+    def design(self) -> Design:
+        """The rows and columns that were used."""
+        return self._problem.design
+
+    @abstractmethod
+    def _kind(self, errors: Errors | None) -> Errors:
+        """The kind of errors meant, once it is known to apply."""
+
+    @abstractmethod
+    def _new_covariance(self, kind: Errors) -> Covariance: ...
+
+    @abstractmethod
+    def _parameter_columns(self, level: float, kind: Errors) -> dict[str, Any]:
+        """The numbers of `tidy`."""
+
+    @abstractmethod
+    def _contrast_columns(
+        self, contrasts: Array, offset: Array, level: float, kind: Errors
+    ) -> dict[str, Any]:
+        """The same for ``contrasts @ theta + offset``."""
+
+    @abstractmethod
+    def _prediction_limits(self, rows: Rows, level: float, kind: Errors) -> Array: ...
+
+    @abstractmethod
+    def _new_errors(self, rng: np.random.Generator, count: int, rows: int) -> tuple[Array, Array]:
+        """`count` values of `theta`, and standardised errors (count, rows) to go with them."""
+
+    @abstractmethod
+    def _row_columns(self) -> dict[str, Array]:
+        """The columns of `augment` that depend on the approach."""
+
+    @abstractmethod
+    def _summary(self) -> dict[str, Any]:
+        """The entries of `glance` that depend on the approach."""
+
+    @abstractmethod
+    def _own_notes(self) -> list[str]: ...
+
+    def _covariance(self, kind: Errors) -> Covariance:
+        if kind not in self._covariances:
+            with numerics():
+                self._covariances[kind] = self._new_covariance(kind)
+        return self._covariances[kind]
+
+    def _wald(self, contrasts: Array, offset: Array | float, level: float, kind: Errors) -> dict[str, Array]:
+        """Estimate ± t × error for each contrast."""
+        covariance = self._covariance(kind)
+        used = contrasts.any(axis=0)
+        # Parameters that are undefined (the log of a scale of zero) must not spoil the others.
+        estimate = (
+            np.where(contrasts[:, used] != 0, contrasts[:, used] * self._theta[used], 0).sum(axis=1) + offset
+        )
+        error = covariance.std_errors(contrasts)
+        half = special.stdtrit(covariance.df, (1 + level) / 2) * error
+        return {"estimate": estimate, "std_error": error, "lower": estimate - half, "upper": estimate + half}
+
+    def _table(
+        self, parts: Sequence[str], terms: Sequence[str], columns: dict[str, Any], kind: Errors
+    ) -> pd.DataFrame:
+        first = {name: columns.pop(name) for name in ("estimate", "std_error", "lower", "upper")}
+        return pd.DataFrame({"part": parts, "term": terms, **first, "errors": str(kind), **columns})
+
+    @numerics()
+    def tidy(self, level: float = 0.95, errors: Errors | None = None) -> pd.DataFrame:
+        """A row for each parameter: `part`, `term`, `estimate`, `std_error`, `lower`, `upper` and `errors`.
+
+        A fit adds `p_value`. A posterior adds `prob_positive`, `mcse`, `ess` and `rhat`. A shape such as ν means
+        nothing outside its family, so its interval is the same under all `errors`: the profile likelihood's for a
+        fit, and the posterior's own quantiles. NaN marks what the data cannot give; `notes` says why.
+
+        Examples
+        --------
+        >>> import robfit as rf
+        >>> fit = rf.Model("y ~ x").fit(rf.datasets.load("outliers"))
+        >>> fit.tidy().term.tolist()
+        ['Intercept', 'x', 'sigma']
+        """
+        check_level(level)
+        kind, parameters = self._kind(errors), self._problem.parameters
+        return self._table(parameters.parts, parameters.terms, self._parameter_columns(level, kind), kind)
+
+    @numerics()
+    def contrast(
+        self, combination: str | Mapping[str, float], errors: Errors | None = None, level: float = 0.95
+    ) -> pd.DataFrame:
+        """The row of `tidy` for a linear combination: "g[T.c] - g[T.b]", or a mapping from terms to weights."""
+        check_level(level)
+        kind, parameters = self._kind(errors), self._problem.parameters
+        *weights, constant = parse_contrast(combination, parameters)
+        columns = self._contrast_columns(
+            np.array([weights]) @ parameters.matrix,
+            np.array([weights @ parameters.offset + constant]),
+            level,
+            kind,
+        )
+        return self._table([parameters.parts[np.flatnonzero(weights)[0]]], [str(combination)], columns, kind)
+
+    @property
+    def params(self) -> pd.Series:
+        """The location coefficients, by term."""
+        p, parameters = self._problem.p, self._problem.parameters
+        return pd.Series(
+            parameters.matrix[:p, :p] @ self._theta[:p] + parameters.offset[:p], parameters.terms[:p]
+        )
+
+    @numerics()
+    def vcov(self, errors: Errors | None = None) -> pd.DataFrame:
+        """The covariance of `params`."""
+        p, parameters = self._problem.p, self._problem.parameters
+        matrix = self._covariance(self._kind(errors)).of(parameters.matrix[:p])
+        return pd.DataFrame(matrix, index=parameters.terms[:p], columns=parameters.terms[:p])
+
+    def describe_errors(self, errors: Errors | None = None) -> str:
+        """The method behind a kind of errors, such as "HC3" or "CR3, 12 clusters, 11 df"."""
+        return self._covariance(self._kind(errors)).label
+
+    @numerics()
+    def test(self, terms: str | Iterable[str], errors: Errors | None = None) -> dict[str, float]:
+        """A joint Wald test that several coefficients are zero: `statistic` (F), `df`, `df_denominator`, `p_value`.
+
+        Each of `terms` is a term of the formula (a factor stands for all its levels), a coefficient or a contrast.
+        For a posterior it measures how far zero lies from the mean, in the chosen covariance.
+        """
+        covariance, parameters = self._covariance(self._kind(errors)), self._problem.parameters
+        groups, unit = self.design.location.groups, np.eye(len(parameters.names) + 1)
+        rows = []
+        for term in [terms] if isinstance(terms, str) else terms:
+            rows += list(unit[list(groups[term])]) if term in groups else [parse_contrast(term, parameters)]
+        if not rows:
+            raise RobfitError(f"name the terms to test; {suggestion('', groups)}")
+        weights = np.array(rows)
+        if np.linalg.matrix_rank(weights[:, :-1]) < len(rows):
+            raise RobfitError("the terms to test repeat one another; name each coefficient once")
+        contrasts = weights[:, :-1] @ parameters.matrix
+        size = np.linalg.norm(contrasts, axis=1)
+        distance = (weights @ np.append(parameters.linear(self._theta), 1)) / size
+        solved = solve_positive(covariance.of(contrasts / size[:, None]), distance)
+        if solved is None or len(rows) > covariance.df:
+            why = " ".join(covariance.notes) or "There are too few clusters, or the errors are withheld."
+            raise RobfitError(f"these errors give no joint covariance for {len(rows)} coefficients. {why}")
+        statistic, df = float(distance @ solved / len(rows)), len(rows)
+        p_value = special.fdtrc(df, min(covariance.df, 1e12), statistic)
+        return {"statistic": statistic, "df": df, "df_denominator": covariance.df, "p_value": float(p_value)}
+
+    @numerics()
+    def glance(self) -> dict[str, Any]:
+        """Counts, the method and measures of fit, as a mapping."""
+        design, family = self.design, self._problem.family
+        counts = {
+            "n_obs": len(design.y),
+            "n_dropped": design.n_dropped,
+            "n_clusters": None if design.cluster is None else int(design.cluster.max()) + 1,
+        }
+        return counts | {"family": family.name, "target": family.target} | self._summary()
+
+    @numerics()
+    def augment(self) -> pd.DataFrame:
+        """A row for each observation used: `observed`, `fitted`, `residual`, `scale`, `leverage` and `weight`.
+
+        `weight` is E[1/λ], or 1/E[λ] for a check loss, where that is infinite. A posterior adds `elpd` and
+        `pareto_k`, and the contaminated family adds `outlier_probability`.
+        """
+        y, own = self.design.y, self._row_columns()
+        fitted = Rows(self._problem, None, False).mean(self._theta)
+        columns = {"observed": y, "fitted": fitted, "residual": y - fitted, "scale": own.pop("scale")}
+        return pd.DataFrame(columns | {"leverage": self._problem.leverage} | own, index=self.design.index)
+
+    @numerics()
+    def predict(
+        self,
+        data: object = None,
+        *,
+        interval: str = "location",
+        level: float = 0.95,
+        errors: Errors | None = None,
+    ) -> pd.DataFrame:
+        """`estimate`, `lower` and `upper` for each row of `data`, or of the fitted data.
+
+        The estimate is X beta, on the scale of the formula's response. ``interval="location"`` covers X beta, and
+        ``"prediction"`` a new observation, whose error is taken from the family. Incomplete rows give NaN.
+        """
+        check_choice("interval", interval, ("location", "prediction"))
+        check_level(level)
+        kind, rows = self._kind(errors), Rows(self._problem, data, interval == "prediction")
+        limits = self._location_limits if interval == "location" else self._prediction_limits
+        lower, upper = limits(rows, level, kind)
+        return pd.DataFrame(
+            {"estimate": rows.mean(self._theta), "lower": lower, "upper": upper}, index=rows.index
+        )
+
+    def _location_errors(self, rows: Rows, kind: Errors) -> Array:
+        contrasts = np.zeros((rows.likelihood.n, len(self._theta)))
+        contrasts[:, : self._problem.p] = rows.likelihood.data[:-1].T
+        return rows.unit * self._covariance(kind).std_errors(contrasts)
+
+    def _around(self, rows: Rows, error: Array, level: float, kind: Errors) -> Array:
+        critical = special.stdtrit(self._covariance(kind).df, (1 + level) / 2)
+        return rows.mean(self._theta) + np.outer([-critical, critical], error)
+
+    def _location_limits(self, rows: Rows, level: float, kind: Errors) -> Array:
+        return self._around(rows, self._location_errors(rows, kind), level, kind)
+
+    @numerics()
+    def simulate(self, data: object = None, *, draws: int = 100, seed: int | None = None) -> pd.DataFrame:
+        """New responses: a row for each draw, and a column for each row of `data` or of the fitted data.
+
+        A fit simulates at its estimate. A posterior takes new parameters for each draw.
+        """
+        rows = Rows(self._problem, data, True)
+        if whole_number("draws", draws, least=1) * rows.likelihood.n > MOST_CELLS:
+            raise RobfitError(f"draws × rows may be at most {MOST_CELLS:,.0f}; simulate in several calls")
+        rng = np.random.default_rng(seed_or_new(seed))
+        theta, errors = self._new_errors(rng, draws, rows.likelihood.n)
+        table = rows.mean(theta) + rows.scale(theta) * errors
+        return pd.DataFrame(table, columns=rows.index, copy=False).rename_axis(index="draw")
+
+    @property
+    def notes(self) -> list[str]:
+        """What the reader must know, as sentences."""
+        with numerics():
+            own = self._own_notes()
+        kinds = dict.fromkeys(["model", "robust", *self._covariances])
+        of_errors = [note for kind in kinds for note in self._covariance(kind).notes]
+        return list(dict.fromkeys([*self.design.notes, *own, *of_errors]))

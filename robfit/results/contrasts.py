@@ -1,0 +1,70 @@
+"""Linear combinations of parameters, read from text without evaluating it as code."""
+
+import ast
+import re
+from collections.abc import Mapping
+
+import numpy as np
+
+from robfit.arrays import Array
+from robfit.errors import RobfitError, suggestion
+from robfit.parameters import Parameters
+
+
+def parse_contrast(text: str | Mapping[str, float], parameters: Parameters) -> Array:
+    """The weight of each parameter, then a constant, in "2 * x - g[T.b] + 1" or in a mapping of weights."""
+    size = len(parameters.names)
+    unit = np.eye(size + 1)
+    if isinstance(text, Mapping):
+        weights = sum(
+            (w * unit[parameters.position(name, "the contrast")] for name, w in text.items()), 0 * unit[0]
+        )
+    elif isinstance(text, str):
+        weights = _read(text, parameters, unit)
+    else:
+        raise RobfitError(f"a contrast is text such as 'g[T.c] - g[T.b]', not {text!r}")
+    if not (weights[:-1].any() and np.isfinite(weights).all()):
+        raise RobfitError(
+            f"the contrast {text!r} involves no coefficient, or has a weight that is not finite"
+        )
+    for j in np.flatnonzero((weights[:-1] != 0) & (parameters.power != 1)):
+        raise RobfitError(
+            f"a contrast combines coefficients, and {parameters.names[j]} is not one; see tidy()"
+        )
+    return weights
+
+
+def _read(text: str, parameters: Parameters, unit: Array) -> Array:
+    # Names may hold any character, so they are replaced first, the longest first.
+    known = dict(zip(parameters.terms[::-1], range(len(parameters.terms))[::-1], strict=True))
+    known |= {name: j for j, name in enumerate(parameters.names)}
+    names = "|".join(re.escape(name) for name in sorted(known, key=len, reverse=True))
+    code = re.sub(rf"(?<![\w.])`?({names})`?(?![\w\[.])", lambda m: f" _{known[m[1]]} ", text)
+
+    def value(node: ast.expr) -> Array:
+        match node:
+            case ast.Name(id=name) if re.fullmatch(r"_\d+", name) and name not in text:
+                return unit[int(name[1:])]
+            case ast.Constant(value=int() | float() as number):
+                return number * unit[-1]
+            case ast.UnaryOp(op=ast.USub() | ast.UAdd() as op):
+                return value(node.operand) * (-1 if isinstance(op, ast.USub) else 1)
+            case ast.BinOp(op=ast.Add() | ast.Sub() as op):
+                return value(node.left) + value(node.right) * (-1 if isinstance(op, ast.Sub) else 1)
+            case ast.BinOp(op=ast.Mult() | ast.Div() as op):
+                left, right = value(node.left), value(node.right)
+                if not right[:-1].any():
+                    return left * right[-1] if isinstance(op, ast.Mult) else left / right[-1]
+                if isinstance(op, ast.Mult) and not left[:-1].any():
+                    return left[-1] * right
+                raise RobfitError(f"the contrast {text!r} is not linear; multiply and divide only by numbers")
+        unknown = ast.unparse(node)
+        raise RobfitError(f"the contrast uses {unknown!r}, which is not a term; {suggestion(unknown, known)}")
+
+    try:
+        return value(ast.parse(code.strip(), mode="eval").body)
+    except SyntaxError:
+        raise RobfitError(
+            f"cannot read the contrast {text!r}; write a sum of terms such as 'a - 2 * b', where "
+            f"{suggestion('', parameters.names)}"
+        ) from None

@@ -1,0 +1,35 @@
+"""The hand-over to ArviZ."""
+
+from typing import Any
+
+from robfit.arrays import Array
+from robfit.errors import RobfitError
+from robfit.problem import Problem
+
+
+def to_data_tree(
+    problem: Problem, chains: int, values: Array, log_likelihood: Array, simulated: Array
+) -> Any:
+    """A DataTree from arrays that have a row for each draw, chain by chain."""
+    try:
+        from arviz_base import from_dict
+    except ImportError:
+        raise RobfitError("to_arviz needs ArviZ's data structures: pip install arviz-base") from None
+
+    def by_chain(array: Array) -> Array:
+        return array.reshape(chains, -1, *array.shape[1:])
+
+    response, index = _variable(problem.design.response, "observed"), problem.design.index
+    names = [_variable(name, "location") for name in problem.parameters.names]
+    groups = {
+        "posterior": {name: by_chain(column) for name, column in zip(names, values.T, strict=True)},
+        "log_likelihood": {response: by_chain(log_likelihood)},
+        "posterior_predictive": {response: by_chain(simulated)},
+        "observed_data": {response: problem.design.y.copy()},
+    }
+    return from_dict(groups, coords={"row": index.to_flat_index().to_numpy()}, dims={response: ["row"]})
+
+
+def _variable(name: str, part: str) -> str:
+    """A name that xarray accepts: it reads a slash as a path, and reserves the dimensions' names."""
+    return f"{part}|{name}" if name in ("chain", "draw", "row") else name.replace("/", "÷")

@@ -1,0 +1,46 @@
+"""The prior predictive distribution."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from robfit.bayes.priors import Prior
+from robfit.errors import RobfitError, listing
+from robfit.problem import Problem
+from robfit.results.prediction import MOST_CELLS, Rows
+
+
+@dataclass(frozen=True, eq=False)
+class PriorDraws:
+    """Draws from the priors alone, from `Model.sample_prior`.
+
+    Attributes
+    ----------
+    draws
+        A row for each draw, and a column for each parameter.
+    responses
+        For each draw, a simulated response for every row used, as columns.
+    """
+
+    draws: pd.DataFrame
+    responses: pd.DataFrame
+
+
+def draw_from_priors(
+    problem: Problem, priors: list[Prior], count: int, rng: np.random.Generator
+) -> PriorDraws:
+    """At most `count` draws: fewer where the responses would pass 50 million cells."""
+    parameters, likelihood = problem.parameters, problem.likelihood
+    count = min(count, max(int(MOST_CELLS / problem.n), 1))
+    values = np.column_stack([prior.quantile(rng.random(count)) for prior in priors])
+    if (flat := np.isnan(values).any(axis=0)).any():
+        raise RobfitError(
+            f"there is nothing to draw from the flat prior on {listing(np.array(parameters.names)[flat])}; give "
+            "proper priors, or priors='weak'"
+        )
+    theta, rows = parameters.theta(values), Rows(problem, None, True)
+    errors = likelihood.family.sample(rng, (count, problem.n), *likelihood.shape(theta))
+    index = pd.RangeIndex(count, name="draw")
+    responses = pd.DataFrame(rows.mean(theta) + rows.scale(theta) * errors, index, rows.index, copy=False)
+    return PriorDraws(pd.DataFrame(values, index, parameters.names), responses)
