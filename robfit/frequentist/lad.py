@@ -7,12 +7,14 @@ import numpy as np
 from scipy import sparse
 
 from robfit.arrays import Array
+from robfit.errors import RobfitError
 from robfit.frequentist.reduction import Programme, Reduction
 from robfit.frequentist.smoothing import approach, refine
 from robfit.frequentist.ties import settle
 from robfit.frequentist.weighted import WeightedSteps, row_lengths
 
 _MOST_ROUNDS = 200
+_MOST_EXTREME = 1e-8  # nearer 0 or 1, a dual's bound is lost in the solver's tolerance
 _HIGHS = {
     "solver": "simplex",
     "presolve": "off",
@@ -57,6 +59,10 @@ def solve_quantile(X: Array, y: Array, q: float, start: Array | None = None) -> 
     >>> solution.beta, solution.unique
     (array([4.]), False)
     """
+    if min(q, 1 - q) < _MOST_EXTREME:
+        raise RobfitError(
+            f"the quantile {q} is too near 0 or 1 to be fitted; choose one at least {_MOST_EXTREME} from both"
+        )
     length = row_lengths(X)
     once = np.broadcast_to(1.0, len(y))
     fit = Reduction(X, y, q, length, once, approach(X, y, q, length, start), 8 * X.shape[1] + 20)

@@ -16,6 +16,7 @@ S_TUNING = 1.54764
 M_TUNING = 4.685061
 
 _MOST_STEPS = 500
+_MOST_RESEATINGS = 10
 _TOLERANCE = 1e-9
 
 
@@ -25,6 +26,14 @@ class MM(NamedTuple):
     beta: Array
     scale: float
     s_beta: Array
+    converged: bool
+
+
+class _Descent(NamedTuple):
+    """Where a local descent ended."""
+
+    beta: Array
+    scale: float
     converged: bool
 
 
@@ -81,36 +90,61 @@ def solve_mm(X: Array, y: Array, start: MM | None = None) -> MM:
     array([11.1,  2. ])
     """
     n, p = X.shape
-    best = None
+    # The scale's equation has no positive root once half of n - p rows or fewer are off the plane.
+    least = (n + p + 1) // 2
+    found = []
     for beta in _candidates(X, y) if start is None else [start.s_beta]:
-        # The scale's equation has no positive root once half of n - p rows or fewer are off the plane.
-        plane = exact_plane(X, y, beta, (n + p + 1) // 2)
-        if plane is not None:
+        if (plane := exact_plane(X, y, beta, least)) is not None:
             return MM(plane, 0.0, plane, True)
-        found = _descend(X, y, beta, None)
-        if best is None or found[1] < best[1]:
-            best = found
-    assert best is not None
-    s_beta, scale, s_converged = best
-    plane = exact_plane(X, y, s_beta, (n + p + 1) // 2)
-    if plane is not None:
+        found.append(_descend(X, y, beta, None))
+    # Equal scales, as when either row of a two-row level can be fitted, must not be ranked by rounding.
+    smallest = min(fit.scale for fit in found)
+    best = next(fit for fit in found if fit.scale <= smallest * (1 + 1e-10))
+    for _ in range(_MOST_RESEATINGS):
+        if (moved := _reseated(X, y, best)) is None:
+            break
+        best = _descend(X, y, moved, None)
+    if (plane := exact_plane(X, y, best.beta, least)) is not None:
         return MM(plane, 0.0, plane, True)
-    beta, _, converged = _descend(X, y, s_beta, scale)
-    return MM(beta, scale, s_beta, s_converged and converged)
+    final = _descend(X, y, best.beta, best.scale)
+    return MM(final.beta, best.scale, best.beta, best.converged and final.converged)
 
 
 def _candidates(X: Array, y: Array) -> Array:
     """A few planes, (B, p), near the smallest local minima of the scale."""
     n, p = X.shape
-    search, fits = explore(X, y, _S_SCALE, 500 if p <= 40 else 800_000 // p**2, max(500, 15 * p))
-    fits = search.best(search.improve(fits, 2), 30, 0.05)
+    search, fits = explore(X, y, _S_SCALE, min(500, 50 * 2**p, 800_000 // p**2), max(500, 15 * p))
+    finalists = max(1, min(4, 200 // p))
+    fits = search.best(search.improve(fits, 2), 8 * finalists, 0.05)
     if len(search.y) < n <= 5000:
-        search = Search(X, y, _S_SCALE, 30)
-    fits = search.best(search.improve(fits, 10), 8, 0.05)
+        search = Search(X, y, _S_SCALE, len(fits.scale))
+    fits = search.best(search.improve(fits, 10), 2 * finalists, 0.05)
     if len(search.y) < n:
         search = Search(X, y, _S_SCALE, 1)
-        fits = search.best(search.improve(fits, 2), 4, 0.2)
-    return search.best(search.improve(fits, 4), 4, 0.05, 0.05 * fits.scale[0]).beta
+        fits = search.best(search.improve(fits, 2), finalists, 0.2)
+    return search.best(search.improve(fits, 4), finalists, 0.05, 0.05 * fits.scale[0]).beta
+
+
+def _reseated(X: Array, y: Array, fit: _Descent) -> Array | None:
+    """A plane of smaller scale, found by passing through rejected rows of high leverage, if there is one.
+
+    Random subsets seldom get every small level of a factor right at once, and a subsample misses some
+    altogether. These moves mend them one by one.
+    """
+    p = X.shape[1]
+    beta, z = fit.beta, (y - X @ fit.beta) / fit.scale
+    gram = WeightedSteps(X, 1).gram(bisquare_weight(z, S_TUNING)[None])[0]
+    rejected = np.flatnonzero(np.abs(z) > S_TUNING)
+    levers = X[rejected] @ np.linalg.inv(gram + 1e-12 * len(y) * np.eye(p))
+    leverage = np.vecdot(levers, X[rejected])
+    tried = np.argsort(-leverage)[: min(20 + 6 * p, np.count_nonzero(leverage > 0.02))]
+    loss = bisquare_rho(z, S_TUNING).sum()
+    for i in tried:
+        step = levers[i] * (z[rejected[i]] / leverage[i])
+        moved = z - X @ step
+        if (new := bisquare_rho(moved, S_TUNING).sum()) < loss - 1e-3:
+            beta, z, loss = beta + fit.scale * step, moved, new
+    return None if beta is fit.beta else beta
 
 
 def _m_scale(r: Array, df: int, scale: float) -> float:
@@ -131,8 +165,8 @@ def _m_scale(r: Array, df: int, scale: float) -> float:
     return float(scale)
 
 
-def _descend(X: Array, y: Array, beta: Array, fixed: float | None) -> tuple[Array, float, bool]:
-    """The local S-estimate, or the M-estimate at a fixed scale: coefficients, scale and convergence.
+def _descend(X: Array, y: Array, beta: Array, fixed: float | None) -> _Descent:
+    """The local S-estimate, or the M-estimate at a fixed scale.
 
     Reweighting is safe but slow, so Newton's step replaces it wherever that is short and lowers the loss.
     """
@@ -141,24 +175,29 @@ def _descend(X: Array, y: Array, beta: Array, fixed: float | None) -> tuple[Arra
     steps = WeightedSteps(X, 1)
     r = y - X @ beta
     scale = fixed or float(np.partition(np.abs(r), (n + p - 1) // 2)[(n + p - 1) // 2]) + 1e-60
-    for _ in range(_MOST_STEPS):
+    next_try = 0
+    for count in range(_MOST_STEPS):
         scale = fixed or _m_scale(r, n - p, scale)
         z = r / scale
         weights = bisquare_weight(z, c)
         gradient = (weights * z) @ X
-        step = _newton_step(steps.gram(bisquare_curvature(z, c)[None])[0], gradient)
-        if step is None or bisquare_rho(z - X @ step, c).sum() > bisquare_rho(z, c).sum() + 1e-13 * n:
+        step = None
+        if count >= next_try:
+            step = _newton_step(X, z, c, steps.gram(bisquare_curvature(z, c)[None])[0], gradient)
+            next_try = count + (5 if step is None else 1)
+        if step is None:
             step = steps.solve(weights[None], gradient[None])[0]
         beta, r = beta + scale * step, r - scale * (X @ step)
         if scale * np.linalg.norm(step) <= _TOLERANCE * scale + 1e-15 * np.linalg.norm(beta):
-            return beta, scale, True
-    return beta, scale, False
+            return _Descent(beta, scale, True)
+    return _Descent(beta, scale, False)
 
 
-def _newton_step(hessian: Array, gradient: Array) -> Array | None:
+def _newton_step(X: Array, z: Array, c: float, hessian: Array, gradient: Array) -> Array | None:
     """Newton's step in units of the scale, unless it might leave the basin that reweighting would keep to."""
     values, vectors = np.linalg.eigh(hessian)
     if values[0] <= 1e-10 * values[-1]:
         return None
     step = vectors @ (gradient @ vectors / values)
-    return step if step @ step < 0.1**2 else None
+    rise = bisquare_rho(z - X @ step, c).sum() - bisquare_rho(z, c).sum()
+    return step if step @ step < 0.1**2 and rise <= 1e-13 * len(z) else None

@@ -33,9 +33,11 @@ class Reduction:
     length is zero.
     """
 
-    def __init__(
-        self, X: Array, y: Array, q: float, length: Array, counts: Array, beta: Array, size: int
-    ) -> None:
+    beta: Array
+    _residual: Array
+    _distance: Array
+
+    def __init__(self, X: Array, y: Array, q: float, length: Array, counts: Array, beta: Array, size: int) -> None:
         self._X, self._y, self._q, self._length, self._counts, self._size = X, y, q, length, counts, size
         self._rounds = 0
         self.rounding = 0.0
@@ -64,9 +66,7 @@ class Reduction:
         matrix = np.column_stack([sums[:-2], fixed])
         limit = _LARGEST_COST * np.append(sums[-1], np.abs(fixed).sum() + 1)
         cost = np.append(sums[-2], pull @ self._residual) / self._unit
-        return Programme(
-            np.maximum(np.minimum(cost, limit), -limit), matrix, (1 - self._q) * sums[:-2].sum(axis=1)
-        )
+        return Programme(np.maximum(np.minimum(cost, limit), -limit), matrix, (1 - self._q) * sums[:-2].sum(axis=1))
 
     def accept(self, t: Array, multipliers: Array) -> bool:
         """Take the programme's solution. Say whether it is optimal for all rows; if not, prepare to retry."""
@@ -94,9 +94,7 @@ class Reduction:
             self._release(rows[crossed], after[crossed])
         elif not split:
             # Only the solver's range or precision was at fault: go on from the new plane, in a new unit.
-            self._unit = min(
-                np.abs(after[wrong]).max() if wrong.any() else np.inf, _LARGEST_COST * self._unit
-            )
+            self._unit = min(np.abs(after[wrong]).max() if wrong.any() else np.inf, _LARGEST_COST * self._unit)
             self._centre_on(beta)
         return False
 
@@ -135,7 +133,7 @@ class Reduction:
         return groups
 
     def _split(self, distance: Array) -> bool:
-        """Divide each group by the side of the new plane that its rows are on; say whether any was divided."""
+        """Divide each group by the side of the new plane that its rows are on; say if any was divided."""
         side = (distance > self.rounding).astype(int) + (distance >= -self.rounding)
         before = self._groups.max()
         self._groups = np.unique(3 * self._groups + side, return_inverse=True)[1]

@@ -46,10 +46,7 @@ def approach(X: Array, y: Array, q: float, length: Array, start: Array | None) -
         return _newton(X, y - X @ beta, q, length, once, 0.0, 2 * p)[0] + beta
     rows, weight = _thin(length, size)
     part = _take(X, rows)
-    beta = (
-        beta
-        + _newton(part, y[rows] - part @ beta, q, length[rows], weight[None], 0.0, size // 100 + 2 * p)[0]
-    )
+    beta = beta + _newton(part, y[rows] - part @ beta, q, length[rows], weight[None], 0.0, size // 100 + 2 * p)[0]
     for _ in range(_MOST_REFINEMENTS):
         step, settled = refine(X, y - X @ beta, q, length, once, 2 * size)
         beta = beta + step[0]
@@ -130,15 +127,12 @@ def _thin(importance: Array, size: int) -> tuple[Array, Array]:
     return np.r_[heavy, light], np.r_[np.ones(len(heavy)), spacing / importance[light]]
 
 
-def _smallest(values: Array, k: int) -> Array:
-    """The value with k below it, along the last axis."""
-    k = min(k, values.shape[-1] - 1)
-    return np.partition(values, k, axis=-1)[..., k]
+def _smallest(values: Array, k: int) -> float:
+    """The value with k others below it."""
+    return float(np.partition(values, k)[k])
 
 
-def _newton(
-    X: Array, y: Array, q: float, length: Array, weights: Array, linear: Array | float, inside: int
-) -> Array:
+def _newton(X: Array, y: Array, q: float, length: Array, weights: Array, linear: Array | float, inside: int) -> Array:
     """Minimise twice the smoothed loss less `linear @ beta`, from zero, for each row of `weights`.
 
     The bandwidth shrinks until only `inside` rows are within it. The curvature uses a lagged estimate of

@@ -1,6 +1,6 @@
 """The search from random subsets of rows for fits that resist outliers and bad leverage points."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +9,8 @@ from robfit.arrays import Array
 from robfit.frequentist.weighted import WeightedSteps, solve_ridged
 
 _NU = 0.5
+_PILOTS = 7
+_CACHE = 24_000  # residuals worked on at a time
 
 
 class Criterion(NamedTuple):
@@ -42,17 +44,18 @@ class Search:
         """Coefficients with a first scale, from an order statistic of their residuals."""
         n, p = self.X.shape
         k = min(p + int((1 - self._criterion.share) * (n - p)), n - 1)
-        return Fits(beta, np.partition(np.abs(self.y - beta @ self.X.T), k, axis=1)[:, k])
+        scales = [np.partition(np.abs(r), k, axis=1)[:, k] for _, r in self._blocks(beta)]
+        return Fits(beta, np.concatenate(scales))
 
     def improve(self, fits: Fits, steps: int) -> Fits:
         """The fits after some steps, each of which updates the scale and then the coefficients."""
-        beta, scale = fits
+        beta, scale = fits.beta.copy(), fits.scale.copy()
         for _ in range(steps):
-            r = self.y - beta @ self.X.T
-            scale, squares = self._rescale(r, beta, scale, 1)
-            weights = self._criterion.weight(squares)
-            r *= weights
-            beta = beta + self._steps.solve(weights, r @ self.X)
+            for block, r in self._blocks(beta):
+                scale[block], squares = self._rescale(r, beta[block], scale[block], 1)
+                weights = self._criterion.weight(squares)
+                r *= weights
+                beta[block] += self._steps.solve(weights, r @ self.X)
         return Fits(beta, scale)
 
     def best(self, fits: Fits, most: int, apart: float, margin: float = np.inf) -> Fits:
@@ -61,8 +64,10 @@ class Search:
         A fit whose loss exceeds the best one's by `margin` is left out.
         """
         n, p = self.X.shape
-        scale, squares = self._rescale(self.y - fits.beta @ self.X.T, fits.beta, fits.scale, 3)
-        loss = self._criterion.loss(squares, scale, n - p)
+        scale, loss = np.empty((2, len(fits.scale)))
+        for block, r in self._blocks(fits.beta):
+            scale[block], squares = self._rescale(r, fits.beta[block], fits.scale[block], 3)
+            loss[block] = self._criterion.loss(squares, scale[block], n - p)
         left = np.argsort(loss, kind="stable")
         left = left[loss[left] <= loss[left[0]] + margin]
         kept: list[int] = []
@@ -71,6 +76,13 @@ class Search:
             gap = fits.beta[left] - fits.beta[left[0]]
             left = left[(gap * gap).sum(axis=1) > (apart * scale[left]) ** 2]
         return Fits(fits.beta[kept], scale[kept])
+
+    def _blocks(self, beta: Array) -> Iterator[tuple[slice, Array]]:
+        """Slices of the fits that stay in cache, with their residuals."""
+        size = _CACHE // len(self.y) + 1
+        for first in range(0, len(beta), size):
+            block = slice(first, first + size)
+            yield block, self.y - beta[block] @ self.X.T
 
     def _rescale(self, r: Array, beta: Array, scale: Array, steps: int) -> tuple[Array, Array]:
         """Scales moved towards the root of their equation, and the squared standardised residuals."""
@@ -93,7 +105,9 @@ def explore(X: Array, y: Array, criterion: Criterion, subsets: int, size: int) -
     key = np.abs(y) + 0.618 * leverage / p + 0.414 * np.abs(X @ (np.tanh(y) @ X / n) + 0.1 * np.tanh(y))
     rows = np.argsort(key)
     if n > size:
-        rows = rows[((np.arange(size) + rng.random(size)) * (n / size)).astype(int)]
+        # Rows of very high leverage are favoured, so that each rare level of a factor has a few.
+        total = np.cumsum(np.maximum(leverage[rows] / (5 * leverage.mean()), 1))
+        rows = rows[np.unique(total.searchsorted((np.arange(size) + rng.random(size)) * (total[-1] / size)))]
     X, y, leverage, n = X.T.take(rows, axis=1).T, y[rows], leverage[rows], len(rows)
     pilots = _pilots(X, y, leverage)
     chosen = np.argpartition(rng.random((subsets, n)), p - 1, axis=1)[:, :p]
@@ -108,10 +122,12 @@ def explore(X: Array, y: Array, criterion: Criterion, subsets: int, size: int) -
 def _pilots(X: Array, y: Array, leverage: Array) -> Array:
     """Starts that need no luck, which matter when p is too large for any subset to be clean.
 
-    They are rough median fits to all rows, to the rows of low leverage, and to those above and below the first.
+    They are rough median fits: to all rows, to those of low leverage, and to halves defined by the first
+    fit. The rows above, below or far from it may be a second group. Bad leverage points tilt it towards them,
+    so either the half where it is high or the half where it is low has none.
     """
     n, p = X.shape
-    steps = WeightedSteps(X, 2)
+    steps = WeightedSteps(X, 3)
 
     def median_fits(beta: Array, shares: Array, times: int) -> Array:
         for _ in range(times):
@@ -121,10 +137,17 @@ def _pilots(X: Array, y: Array, leverage: Array) -> Array:
             beta = beta + steps.solve(weights, (weights * r) @ X)
         return beta
 
-    central = leverage <= np.partition(leverage, n // 2)[n // 2] * (1 + 1e-9)
-    first = median_fits(np.zeros((2, p)), np.array([np.ones(n), central + 1e-4]), 3)
-    above = y > X @ first[0]
-    return np.vstack([first, median_fits(first[[0, 0]], np.array([above, ~above]) + 1e-4, 2)])
+    first = median_fits(np.zeros((2, p)), np.array([np.ones(n), ~_upper_half(leverage) + 1e-4]), 3)
+    fitted = X @ first[0]
+    above, high, far = y > fitted, _upper_half(fitted), _upper_half(np.abs(y - fitted))
+    halves = np.array([above, ~above, far, high, ~high])
+    return np.vstack([first, median_fits(first[[0] * len(halves)], halves + 1e-4, 3)])
+
+
+def _upper_half(values: Array) -> Array:
+    """Which values exceed their median by more than a rounding error."""
+    middle = np.partition(values, len(values) // 2)[len(values) // 2]
+    return values > middle + 1e-9 * abs(middle)
 
 
 def exact_plane(X: Array, y: Array, beta: Array, least: int) -> Array | None:
@@ -137,7 +160,7 @@ def exact_plane(X: Array, y: Array, beta: Array, least: int) -> Array | None:
         before, width = width, np.partition(size, least - 1)[least - 1]
         rounding = _rounding(beta)
         if width <= rounding:
-            on = size <= 100 * rounding
+            on = size <= 10 * rounding
             return beta + steps.solve(on[None] * 1.0, (on * r)[None] @ X)[0] if y[on].any() else 0 * beta
         if width > 0.7 * before:
             break
@@ -180,9 +203,13 @@ def resistant_starts(X: Array, y: Array, most: int = 4) -> list[tuple[Array, flo
     [-10, 10]
     """
     n, p = X.shape
-    subsets = min(12 * 2**p, 60) if p <= 12 else 8000 // p**2
+    subsets = min(8 * 2**p, 48) if p <= 12 else 4000 // p**2 + 1
     search, fits = explore(X, y, _HEAVY, subsets, max(300, 12 * p))
-    fits = search.best(search.improve(fits, 2), 2 * most, 1.5)
+    fits = search.improve(fits, 2)
+    # Pilots compete only with each other: a second optimum can rank below many rough versions of the first.
+    parts = slice(_PILOTS), slice(_PILOTS, None)
+    pilots, others = (search.best(Fits(fits.beta[part], fits.scale[part]), _PILOTS, 1.5) for part in parts)
+    fits = Fits(np.r_[pilots.beta, others.beta[:most]], np.r_[pilots.scale, others.scale[:most]])
     fits = search.best(search.improve(fits, 5), 2 * most, 2.5)
     for _ in range(3):
         if len(fits.scale) > 1:
@@ -195,15 +222,15 @@ def resistant_starts(X: Array, y: Array, most: int = 4) -> list[tuple[Array, flo
 
 
 def _start(X: Array, y: Array, beta: Array, scale: float) -> tuple[Array, float]:
-    """An optimum as a start, minding that a third of the rows on one plane is enough to collapse its scale."""
+    """An optimum as a start. A third of the rows on a plane collapse the scale, but only half make it 0."""
     n, p = X.shape
     plane = exact_plane(X, y, beta, p + max(1, (n - p) // 3))
     if plane is None:
         return beta, float(scale)
     half = np.partition(np.abs(y - X @ plane), (n - 1) // 2)[(n - 1) // 2]
-    return plane, 0.0 if half <= 100 * _rounding(plane) else float(half)
+    return plane, 0.0 if half <= 10 * _rounding(plane) else float(half)
 
 
 def _rounding(beta: Array) -> float:
     """The largest residual that is only the rounding error of a typical fitted value."""
-    return 1e-13 * float(np.sqrt(len(beta) * beta @ beta))
+    return 3e-12 * float(np.sqrt(len(beta) * beta @ beta))
