@@ -18,6 +18,7 @@ _HOMES = {
     "Shape": "families",
     "StudentT": "families",
     "read_table": "inputs.tables",
+    "study": "studies.simulation",
 }
 
 __all__ = ["RobfitError", "datasets", *_HOMES]

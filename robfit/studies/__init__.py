@@ -1,0 +1,1 @@
+"""Simulation studies: how estimators behave over repeated data sets, and as one point moves."""

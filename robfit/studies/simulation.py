@@ -1,0 +1,159 @@
+"""The study: every arm on every simulated data set."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+
+from robfit.errors import RobfitError, check_level, whole_number
+from robfit.model import Model
+from robfit.parallel import repeat
+from robfit.problem import Problem
+from robfit.results.base import Errors, Result
+from robfit.runtime import seed_or_new
+from robfit.studies.arms import SHARED_ERRORS, Arm, check_models, has_term, plan
+from robfit.studies.table import Outcome, StudyTable, summarise
+
+Generate = Callable[[np.random.Generator], object]
+
+
+def study(
+    models: Mapping[str, Model],
+    generate: Generate,
+    truth: Mapping[str, float] | Mapping[str, Mapping[str, float]],
+    *,
+    repeats: int = 1000,
+    seed: int | None = None,
+    n_jobs: int = -1,
+    only: str | None = None,
+    level: float = 0.95,
+    ess: int = 1000,
+    errors: Errors | Sequence[Errors] = SHARED_ERRORS,
+    progress: bool | None = None,
+) -> StudyTable:
+    """Bias, RMSE, coverage and width of each model's estimates and intervals over simulated data sets.
+
+    All models see the same data sets. The table depends on `seed`, and not on where the work runs.
+
+    Parameters
+    ----------
+    models : mapping
+        From labels to models. Each is fitted and, if it has a likelihood, sampled.
+    generate : function
+        ``generate(rng)`` returns one data set, drawn with that NumPy generator. See `robfit.generators`.
+    truth : mapping
+        From parameter names ("x", "sigma", "scale|x") to true values, or from labels to such maps. In a shared
+        map, each model is scored on the names that it has.
+    repeats : int
+        The number of data sets.
+    seed : int, optional
+        Without one, a seed is drawn and recorded in the table's ``attrs["seed"]``.
+    n_jobs : int
+        The number of processes; -1 is one for each core. `joblib.parallel_config` can choose another backend.
+    only : "frequentist" or "bayesian", optional
+        Leave the other approach out.
+    level : float
+        The intervals' nominal coverage.
+    ess : int
+        The effective sample size of each posterior.
+    errors : list
+        The kinds of errors. Those beyond "model" and "robust", such as "HC0", "kernel" or a `Bootstrap`, are
+        used for the fits that they apply to.
+    progress : bool, optional
+        By default a bar appears on long runs in a terminal or notebook.
+
+    Returns
+    -------
+    StudyTable
+        A pandas frame with a row for each `model`, `approach`, `errors` and `term`.
+
+    Examples
+    --------
+    >>> import robfit as rf
+    >>> generate = rf.generators.growing_scale(n=100)
+    >>> models = {"ols": rf.Model("y ~ x")}
+    >>> table = rf.study(models, generate, {"x": 2}, repeats=20, seed=1, n_jobs=1, only="frequentist")
+    >>> table.errors.tolist(), table.failures.tolist()
+    (['model', 'robust'], [0, 0])
+    """
+    models, seed = check_models(models), seed_or_new(seed)
+    repeats, ess = whole_number("repeats", repeats, least=1), whole_number("ess", ess, least=1)
+    check_level(level)
+    if n_jobs != -1:
+        whole_number("n_jobs, unless it is -1 for all cores,", n_jobs, least=1)
+    if not callable(generate):
+        raise RobfitError(
+            f"generate must be a function from a random generator to a data set, not a {type(generate).__name__}; "
+            "try rf.generators.heavy_tails(n=100)"
+        )
+
+    @cache
+    def trial_data(i: int) -> object:
+        return generate(np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(i,))))
+
+    run = _Repeats(plan(models, trial_data, truth, only, errors), generate, level, ess)
+    batch = int(np.clip(repeats // 50, 1, 10))
+    outcomes = repeat(run, repeats, seed=seed, batch=batch, n_jobs=n_jobs, label="study", progress=progress)
+    table = summarise(run.arms, outcomes)
+    table.attrs = {"seed": seed, "level": level}
+    return table
+
+
+@dataclass(frozen=True)
+class _Repeats:
+    """The work that is sent to each worker: for each seed, an outcome for each row of the table."""
+
+    arms: list[Arm]
+    generate: Generate
+    level: float
+    ess: int
+
+    def __call__(self, seeds: list[np.random.SeedSequence]) -> list[list[Outcome]]:
+        return [list(self._one_data_set(np.random.default_rng(seed))) for seed in seeds]
+
+    def _one_data_set(self, rng: np.random.Generator) -> Iterator[Outcome]:
+        data = self.generate(rng)
+        # One seed serves all posteriors, so that a model's rows do not depend on which others are in the study.
+        seed = int(rng.integers(2**63))
+        problems: dict[str, Problem] = {}
+        for arm in self.arms:
+            try:
+                if arm.label not in problems:
+                    problems[arm.label] = arm.model.bind(data)
+                outcomes = list(self._score(arm, problems[arm.label], seed))
+            # One odd data set must not cost the user the whole study, whatever it breaks.
+            except Exception as error:
+                reason = str(error) if isinstance(error, RobfitError) else f"{type(error).__name__}: {error}"
+                outcomes = [Outcome(failure=reason)] * (len(arm.errors) * len(arm.truth))
+            yield from outcomes
+
+    def _result(self, arm: Arm, problem: Problem, seed: int) -> Result:
+        if arm.approach == "bayesian":
+            posterior = arm.model.sample(problem, seed=seed, ess=self.ess, progress=False)
+            if not posterior.converged:
+                raise RobfitError("the sampler did not converge")
+            return posterior
+        fit = arm.model.fit(problem)
+        if not fit.glance()["converged"]:
+            raise RobfitError("the fit did not converge")
+        return fit
+
+    def _score(self, arm: Arm, problem: Problem, seed: int) -> Iterator[Outcome]:
+        result = self._result(arm, problem, seed)
+        for kind in arm.errors:
+            table = result.tidy(self.level, kind)
+            numbers = np.column_stack([table[name] for name in ("estimate", "lower", "upper")])
+            for term in arm.truth:
+                if not has_term(problem, term):
+                    yield Outcome(failure=f"the data set has no term {term!r}")
+                    continue
+                estimate, lower, upper = numbers[problem.parameters.position(term, "truth")]
+                withheld = np.isnan([estimate, lower, upper]).any()
+                yield Outcome(estimate, lower, upper, _why_withheld(result) if withheld else None)
+
+
+def _why_withheld(result: Result) -> str:
+    # A posterior's notes would start LOO, which costs more than the sampling.
+    notes = result.notes if result.approach == "frequentist" else []
+    return " ".join(["the interval is withheld.", *notes]).removesuffix(".")
