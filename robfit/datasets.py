@@ -100,8 +100,7 @@ def _fetch(name: str, url: str, sha256: str) -> Path:
         return Path(pooch.retrieve(url, known_hash=sha256, fname=filename, path=store))
     except ValueError as error:
         raise RobfitError(
-            f"the download of the {name!r} data has the wrong checksum and was discarded; "
-            f"try again, or {remedy}"
+            f"the download of the {name!r} data has the wrong checksum and was discarded; try again, or {remedy}"
         ) from error
     except OSError as error:
         raise RobfitError(

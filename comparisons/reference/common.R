@@ -1,6 +1,6 @@
 # What every reference script shares: cases, data, robfit's term names and the JSON writer.
 
-invisible(Sys.setlocale("LC_COLLATE", "C")) # factor levels in Python's order
+invisible(Sys.setlocale("LC_COLLATE", "C")) # the same baseline levels on every machine
 set.seed(1)
 
 # A model and its data set, in robfit's words. `settings` are the family's own arguments.

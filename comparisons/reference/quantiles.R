@@ -13,6 +13,14 @@ if_unique <- function(value) {
   if (unique) value
 }
 
+# One kind of standard error, or NULL if R's own answer changes with the order of the rows, as tied residuals allow.
+settled_errors <- function(kind, X, y, q) {
+  in_order <- function(order) unname(coef(summary(rq(y[order] ~ 0 + X[order, ], q), se = kind))[, 2])
+  errors <- if_unique(in_order(seq_along(y)))
+  shuffled <- suppressWarnings(replicate(200, in_order(sample(length(y)))))
+  if (!is.null(errors) && max(abs(shuffled / errors - 1)) < 1e-7) errors
+}
+
 reference <- function(case, bootstrap = FALSE) {
   rows <- rows_of(case)
   q <- if (case$family == "laplace") 0.5 else case$settings$q
@@ -30,8 +38,7 @@ reference <- function(case, bootstrap = FALSE) {
   if (!is.null(if_unique(solve_rq()))) {
     result$estimate <- coef(fit)
     kinds <- c(model = "iid", nid = "nid", kernel = "ker")
-    errors <- lapply(kinds, function(kind) if_unique(coef(summary(fit, se = kind))[, 2]))
-    result$std_error <- Filter(Negate(is.null), errors)
+    result$std_error <- Filter(Negate(is.null), lapply(kinds, settled_errors, X, y, q))
   }
   if (bootstrap) result$bootstrap <- bootstrap_summary(boot.rq(X, y, q, R = 20000, bsmethod = "xy")$B)
   result

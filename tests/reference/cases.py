@@ -35,6 +35,8 @@ def model_of(case, priors=None):
     family = case["family"]
     if "settings" in case:
         family = {"student_t": rf.StudentT, "quantile": rf.Quantile}[family](**case["settings"])
+    # R ran in the C locale, where "USA" sorts before "non-USA".
+    reference = {"Origin": "USA"} if "Origin" in f"{case['formula']} {case.get('scale')}" else None
     return rf.Model(
         case["formula"],
         family=family,
@@ -42,6 +44,7 @@ def model_of(case, priors=None):
         weights=case.get("weights"),
         cluster=case.get("cluster"),
         priors=priors,
+        reference=reference,
     )
 
 
