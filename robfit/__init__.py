@@ -15,8 +15,10 @@ _HOMES = {
     "Model": "model",
     "Posterior": "results.posterior",
     "Quantile": "families",
+    "Report": "report.report",
     "Shape": "families",
     "StudentT": "families",
+    "compare": "comparison",
     "read_table": "inputs.tables",
     "study": "studies.simulation",
 }

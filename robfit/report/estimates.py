@@ -1,0 +1,98 @@
+"""The tables of estimates: models side by side, or one result in full."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from robfit.report.document import Cell, Grid, Group, Interval
+from robfit.report.numbers import MISSING, last_place, number, p_value
+
+KINDS = ("model", "robust")
+_KIND_TITLES = ("model-based", "robust")
+_CENTRES = {"frequentist": "estimate", "bayesian": "mean"}
+
+
+def place_for(rows: Sequence[Any]) -> int | None:
+    """The last digit for rows of a tidy table that are read together."""
+    if rows[0].part != "shape":
+        return last_place(row.std_error for row in rows)
+    return None
+
+
+def _show(row: Any, value: float, place: int | None) -> str:
+    return number(value, place, digits=3 if row.part == "shape" else 4)
+
+
+def _interval(row: Any, place: int | None) -> Cell:
+    if row is None or (row.part == "shape" and row.errors == "robust"):
+        return ""
+    if np.isnan(row.lower) or np.isnan(row.upper):
+        return MISSING
+    return Interval(_show(row, row.lower, place), _show(row, row.upper, place))
+
+
+def term_title(part: str, term: str, logged: bool) -> str:
+    """A parameter's name for a reader."""
+    return f"log scale: {term}" if part == "scale" and logged else term
+
+
+def side_by_side(tidy: pd.DataFrame, labels: Mapping[str, str], constant: set[str]) -> Grid:
+    """For each term, a row per model with each approach's estimate and its two intervals.
+
+    `labels` gives the models' names as shown, and `constant` holds those whose scale is one sigma.
+    """
+    approaches = [approach for approach in _CENTRES if (tidy.approach == approach).any()]
+    terms: dict[tuple[str, str], list[Any]] = {}
+    for row in tidy.itertuples():
+        terms.setdefault((row.part, term_title(row.part, row.term, row.model not in constant)), []).append(row)
+    wide, narrow = [], []
+    for (_, title), rows in sorted(terms.items(), key=lambda item: item[0][0] == "shape"):
+        place, found = place_for(rows), {(row.model, row.approach, row.errors): row for row in rows}
+        lines: list[list[Cell]] = []
+        folded: list[list[Cell]] = []
+        for model in dict.fromkeys(row.model for row in rows):
+            sides: list[list[Cell]] = []
+            for approach in approaches:
+                first, second = (found.get((model, approach, kind)) for kind in KINDS)
+                centre = "" if first is None else _show(first, first.estimate, place)
+                sides.append([centre, _interval(first, place), _interval(second, place)])
+            lines.append([labels[model], *(cell for side in sides for cell in side)])
+            folded.append([labels[model], KINDS[0], *(cell for side in sides for cell in side[:2])])
+            if any(side[2] for side in sides):
+                folded.append(["", KINDS[1], *(cell for side in sides for cell in ("", side[2]))])
+        wide.append(Group(title, lines))
+        narrow.append(Group(title, folded))
+    header = ["", *(name for approach in approaches for name in (_CENTRES[approach], *_KIND_TITLES))]
+    short = ["", "errors", *(name for approach in approaches for name in (_CENTRES[approach], "interval"))]
+    spans = [approach.capitalize() for approach in approaches]
+    fold = Grid(short, "ll".ljust(len(short), "r"), narrow, [("", 2), *((span, 2) for span in spans)])
+    return Grid(header, "l".ljust(len(header), "r"), wide, [("", 1), *((span, 3) for span in spans)], fold)
+
+
+def in_full(tables: Sequence[pd.DataFrame], approach: str, logged: bool) -> Grid:
+    """One result's parameters under both kinds of errors, with standard errors and tests."""
+    frequentist = approach == "frequentist"
+    parts: dict[bool, tuple[list[list[Cell]], list[list[Cell]]]] = {}
+    for rows in zip(*(table.itertuples() for table in tables), strict=True):
+        first, place = rows[0], place_for(rows)
+        tested = first.part == "location" or (first.part == "scale" and logged)
+        sides: list[list[Cell]] = []
+        for row in rows:
+            test = p_value(row.p_value) if frequentist else _probability(row.prob_positive)
+            interval = _interval(row, place)
+            sides.append([_show(row, row.std_error, place) if interval else "", interval, test * tested])
+        start = [term_title(first.part, first.term, logged), _show(first, first.estimate, place)]
+        lines, folded = parts.setdefault(first.part == "location", ([], []))
+        lines.append([*start, *sides[0], *sides[1]])
+        folded += [[*start, KINDS[0], *sides[0]]] + [["", "", KINDS[1], *sides[1]]] * any(sides[1])
+    names = ["SE", "interval", "p"] if frequentist else ["SD", "interval", "P(> 0)"]
+    start = ["", _CENTRES[approach]]
+    fold = Grid([*start, "errors", *names], "lrlrrr", [Group("", rows) for _, rows in parts.values()])
+    spans = [("", 2), *((title, 3) for title in _KIND_TITLES)]
+    return Grid(start + 2 * names, "l" + 7 * "r", [Group("", rows) for rows, _ in parts.values()], spans, fold)
+
+
+def _probability(p: float) -> str:
+    return "" if np.isnan(p) else "<0.001" if p < 0.001 else ">0.999" if p > 0.999 else f"{p:.3f}"

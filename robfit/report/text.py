@@ -1,0 +1,133 @@
+"""A document as plain text for a terminal of 100 columns."""
+
+import re
+import unicodedata
+from collections.abc import Sequence
+
+from robfit.report.document import Document, Grid, Interval, Section, visible
+
+WIDTH = 100
+_GAP = "  "
+_NARROWEST = 12
+_PLAIN = {"─": "-", "═": "=", "•": "*", "·": "|", "×": "x", "≤": "<=", "≥": ">=", "−": "-", "±": "+/-"}
+
+
+def to_text(document: Document) -> str:
+    """The whole document."""
+    lines = [*wrap(document.title), *wrap(" · ".join(document.facts)), "═" * WIDTH]
+    for section in document.sections:
+        lines += ["", *section_lines(section)]
+    return "\n".join(lines)
+
+
+def section_lines(section: Section) -> list[str]:
+    """One section."""
+    lines = [f"{section.title} ".ljust(WIDTH, "─")] if section.title else []
+    for item in section.items:
+        first, *rest = wrap(item, WIDTH - 4)
+        lines += [f"  • {first}", *(f"    {line}" for line in rest)]
+    if section.grid:
+        lines += _grid_lines(section.grid)
+    if section.caption:
+        lines += ["", *(f"  {line}" for line in wrap(section.caption, WIDTH - 2))]
+    return [line.rstrip() for line in lines]
+
+
+def spelt_out(error: UnicodeError) -> tuple[str, int]:
+    """A codec's error handler for consoles without Greek or line drawing: ν becomes nu, and ─ a hyphen."""
+    assert isinstance(error, UnicodeEncodeError)
+    character = error.object[error.start]
+    greek = re.fullmatch(r"GREEK SMALL LETTER (\w+)", unicodedata.name(character, ""))
+    plain = greek[1].lower().replace("lamda", "lambda") if greek else _PLAIN.get(character)
+    return plain or ascii(character)[1:-1], error.start + 1
+
+
+def width(text: str) -> int:
+    """The columns that text takes in a terminal."""
+    if text.isascii():
+        return len(text)
+    return sum(1 + (unicodedata.east_asian_width(c) in "WF") for c in text if not unicodedata.combining(c))
+
+
+def wrap(text: str, most: int = WIDTH) -> list[str]:
+    """Lines of at most `most` columns, broken at spaces where that is possible."""
+    lines = [""]
+    for word in visible(text).split(" "):
+        if lines[-1] and width(f"{lines[-1]} {word}") > most:
+            lines.append("")
+        lines[-1] += " " * bool(lines[-1])
+        for piece in [word] if width(word) <= most else word:
+            if width(lines[-1] + piece) > most:
+                lines.append("")
+            lines[-1] += piece
+    return lines
+
+
+def _pad(text: str, size: int, align: str) -> str:
+    space = " " * (size - width(text))
+    return text + space if align == "l" else space + text
+
+
+def _cells(grid: Grid, form: str) -> list[list[str]]:
+    """The header and the rows as strings, with the limits of a column's intervals aligned."""
+    columns = []
+    for column in zip(grid.header, *grid.rows, strict=True):
+        limits = [cell for cell in column if isinstance(cell, Interval)]
+        low, high = (max((len(cell[k]) for cell in limits), default=0) for k in (0, 1))
+        columns.append(
+            [
+                form.format(c.lower.rjust(low), c.upper.rjust(high)) if isinstance(c, Interval) else visible(c)
+                for c in column
+            ]
+        )
+    return [list(row) for row in zip(*columns, strict=True)]
+
+
+def _span(widths: Sequence[int]) -> int:
+    return sum(widths) + len(_GAP) * (len(widths) - 1)
+
+
+def _layout(grid: Grid) -> tuple[Grid, list[list[str]], list[int]]:
+    """The roomiest form that fits: with brackets, without them, folded, and at last with its text wrapped."""
+    forms = [(g, form) for g in (grid, grid.narrow) if g for form in ("[{}, {}]", "{}, {}", "{} {}")]
+    for most in (WIDTH, 2 * _NARROWEST):
+        for shown, form in forms:
+            cells = _cells(shown, form)
+            widths = [max(map(width, column)) for column in zip(*cells, strict=True)]
+            widths[0] = min(widths[0], most if shown is not grid or not grid.narrow else 2 * _NARROWEST)
+            if _span(widths) <= WIDTH - 2:
+                return shown, cells, widths
+    while _span(widths) > WIDTH - 2:
+        widest = max(range(len(widths)), key=lambda j: widths[j] * (shown.align[j] == "l"))
+        if widths[widest] <= _NARROWEST or shown.align[widest] != "l":
+            break
+        widths[widest] -= 1
+    return shown, cells, widths
+
+
+def _grid_lines(grid: Grid) -> list[str]:
+    grid, cells, widths = _layout(grid)
+    rows = iter(cells)
+
+    def line(row: Sequence[str]) -> list[str]:
+        parts = [[c] if width(c) <= size else wrap(c, size) for c, size in zip(row, widths, strict=True)]
+        return [
+            _GAP.join(["", *map(_pad, ("".join(part[i : i + 1]) for part in parts), widths, grid.align)])
+            for i in range(max(map(len, parts)))
+        ]
+
+    lines, start, spans = [], 0, [""]
+    for title, count in grid.spans:
+        size = _span(widths[start : start + count])
+        widths[start] += max(len(title) - size, 0)
+        spans.append(f" {title} ".center(size, "─") if 0 < len(title) < size - 3 else title.rjust(size))
+        start += count
+    if grid.spans:
+        lines.append(_GAP.join(spans))
+    header = next(rows)
+    lines += line(header) if any(header) else []
+    for i, group in enumerate(grid.groups):
+        lines += [""] * bool(i and not group.title) + (wrap(group.title) if group.title else [])
+        for _ in group.rows:
+            lines += line(next(rows))
+    return lines
