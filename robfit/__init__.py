@@ -19,7 +19,9 @@ _HOMES = {
     "Shape": "families",
     "StudentT": "families",
     "compare": "comparison",
+    "generators": "studies",
     "read_table": "inputs.tables",
+    "sensitivity_curve": "studies.sensitivity",
     "study": "studies.simulation",
 }
 

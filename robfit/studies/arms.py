@@ -13,7 +13,7 @@ from robfit.families import Family
 from robfit.frequentist.bootstrap import Bootstrap
 from robfit.model import Model
 from robfit.problem import Problem
-from robfit.results.base import Errors
+from robfit.results.base import Errors, Result
 
 APPROACHES = ("frequentist", "bayesian")
 SHARED_ERRORS = ("model", "robust")
@@ -42,19 +42,37 @@ def check_models(models: object) -> dict[str, Model]:
     return dict(models)
 
 
+def approaches(model: Model, only: str | None) -> tuple[str, ...]:
+    """The approach asked for, or else all that the model allows."""
+    if only is None:
+        return APPROACHES if isinstance(model.family, Family) else APPROACHES[:1]
+    check_choice("only", only, APPROACHES)
+    return (only,)
+
+
+def converged_result(model: Model, data: object, approach: str, seed: int, ess: int) -> Result:
+    """The fit or the posterior; an error if it did not converge."""
+    if approach == "bayesian":
+        posterior = model.sample(data, seed=seed, ess=ess, progress=False)
+        if not posterior.converged:
+            raise RobfitError("the sampler did not converge")
+        return posterior
+    fit = model.fit(data)
+    if not fit.glance()["converged"]:
+        raise RobfitError("the fit did not converge")
+    return fit
+
+
 def plan(
     models: dict[str, Model], trial_data: Callable[[int], object], truth: object, only: str | None, errors: object
 ) -> list[Arm]:
     """The arms of a study. `trial_data(i)` is its i-th data set; mostly only the first is needed."""
-    if only is not None:
-        check_choice("only", only, APPROACHES)
     kinds, truths = _kinds(errors), _truths(truth, models)
     arms, refusals = [], {}
     for label, model in models.items():
         elsewhere = [other for other in models if other != label and truths[other] is truths[label]]
         own = _own_truth(label, models, elsewhere, truths[label], trial_data)
-        sampled = isinstance(model.family, Family) or only == "bayesian"
-        for approach in [only] if only else APPROACHES[: 1 + sampled]:
+        for approach in approaches(model, only):
             arm, refused = _try_arm(Arm(label, model, approach, kinds, own), trial_data, bool(only))
             arms += [arm] if arm.errors else []
             refusals |= refused
@@ -84,13 +102,13 @@ def _truths(truth: object, models: dict[str, Model]) -> dict[str, Mapping[str, f
             )
         if missing := [repr(label) for label in models if label not in truth]:
             raise RobfitError(f"truth has no values for {listing(missing)}; give every model its own")
-        truths = {label: dict(truth[label]) for label in models}
+        truths: dict[str, Mapping[str, float]] = {label: dict(truth[label]) for label in models}
     else:
-        truths = dict.fromkeys(models, dict(truth))
+        truths = dict.fromkeys(models, truth)
     for term, value in (item for own in truths.values() for item in own.items()):
         if not (isinstance(value, Real) and np.isfinite(float(value))):
             raise RobfitError(f"the truth for {term!r} must be a finite number, not {value!r}")
-    return dict(truths)
+    return truths
 
 
 def _on_some_trial(label: str, attempt: Callable[[object], Any], trial_data: Callable[[int], object]) -> Any:

@@ -12,7 +12,7 @@ from robfit.parallel import repeat
 from robfit.problem import Problem
 from robfit.results.base import Errors, Result
 from robfit.runtime import seed_or_new
-from robfit.studies.arms import SHARED_ERRORS, Arm, check_models, has_term, plan
+from robfit.studies.arms import SHARED_ERRORS, Arm, check_models, converged_result, has_term, plan
 from robfit.studies.table import Outcome, StudyTable, summarise
 
 Generate = Callable[[np.random.Generator], object]
@@ -41,7 +41,7 @@ def study(
     models : mapping
         From labels to models. Each is fitted and, if it has a likelihood, sampled.
     generate : function
-        ``generate(rng)`` returns one data set, drawn with that NumPy generator. See `robfit.generators`.
+        ``generate(rng)`` returns one data set, drawn with that NumPy generator. See `rf.generators`.
     truth : mapping
         From parameter names ("x", "sigma", "scale|x") to true values, or from labels to such maps. In a shared
         map, each model is scored on the names that it has.
@@ -128,19 +128,8 @@ class _Repeats:
                 outcomes = [Outcome(failure=reason)] * (len(arm.errors) * len(arm.truth))
             yield from outcomes
 
-    def _result(self, arm: Arm, problem: Problem, seed: int) -> Result:
-        if arm.approach == "bayesian":
-            posterior = arm.model.sample(problem, seed=seed, ess=self.ess, progress=False)
-            if not posterior.converged:
-                raise RobfitError("the sampler did not converge")
-            return posterior
-        fit = arm.model.fit(problem)
-        if not fit.glance()["converged"]:
-            raise RobfitError("the fit did not converge")
-        return fit
-
     def _score(self, arm: Arm, problem: Problem, seed: int) -> Iterator[Outcome]:
-        result = self._result(arm, problem, seed)
+        result = converged_result(arm.model, problem, arm.approach, seed, self.ess)
         for kind in arm.errors:
             table = result.tidy(self.level, kind)
             numbers = np.column_stack([table[name] for name in ("estimate", "lower", "upper")])
@@ -150,10 +139,11 @@ class _Repeats:
                     continue
                 estimate, lower, upper = numbers[problem.parameters.position(term, "truth")]
                 withheld = np.isnan([estimate, lower, upper]).any()
-                yield Outcome(estimate, lower, upper, _why_withheld(result) if withheld else None)
+                yield Outcome(estimate, lower, upper, _why_withheld(result, kind) if withheld else None)
 
 
-def _why_withheld(result: Result) -> str:
-    # A posterior's notes would start LOO, which costs more than the sampling.
-    notes = result.notes if result.approach == "frequentist" else []
-    return " ".join(["the interval is withheld.", *notes]).removesuffix(".")
+def _why_withheld(result: Result, kind: Errors) -> str:
+    # A posterior's own notes would start LOO, which costs more than the sampling.
+    notes = result._covariance(kind).notes or (result.notes if result.approach == "frequentist" else ())
+    reasons = [note for note in notes if "withheld" in note] or ["The interval is withheld.", *notes]
+    return " ".join(reasons).removesuffix(".")

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from html import escape
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -11,6 +11,9 @@ import pandas as pd
 from robfit.arrays import Array
 from robfit.runtime import numerics
 from robfit.studies.arms import Arm
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 _MOST_REASONS = 5
 
@@ -32,6 +35,12 @@ class StudyTable(pd.DataFrame):
     the `reasons` listed, and are left out of the measures; an estimate without an interval still counts in `bias`
     and `rmse`. Frames derived from this one are plain pandas frames.
     """
+
+    def plot(self, *, terms: str | Sequence[str] | None = None, ax: Any = None) -> "Figure":
+        """Draw the four measures with their Monte Carlo errors, for `terms`: by default, all but the intercept."""
+        from robfit.plots.studies import plot_study
+
+        return plot_study(self, terms, ax)
 
     @property
     def notes(self) -> list[str]:

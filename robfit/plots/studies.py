@@ -1,0 +1,90 @@
+"""Plots of a simulation study and of a sensitivity curve."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from robfit.errors import check_choice
+from robfit.plots.request import first_few
+from robfit.plots.style import FAINT, GREY, LOOKS, Sheet, model_line, sheet, shorten
+
+_MEASURES = {"bias": "Bias", "rmse": "RMSE", "coverage": "Coverage", "width": "Mean width"}
+_MOST_TERMS = 4
+
+
+def plot_study(table: pd.DataFrame, terms: str | Sequence[str] | None, ax: Any) -> Figure:
+    """A row of panels for each term, with a line in each for every model and kind of errors."""
+    chosen, cut = _terms(table, terms)
+    lines = len(table[["model", "errors"]].drop_duplicates())
+    page = sheet(len(_MEASURES) * len(chosen), ax, columns=len(_MEASURES), size=(2.3, 0.7 + 0.27 * lines))
+    level, panels = table.attrs["level"], iter(page.axes)
+    for term in chosen:
+        rows = table[table["term"] == term]
+        for measure, title in _MEASURES.items():
+            axes = next(panels)
+            _draw_measure(page, axes, rows, measure)
+            axes.set_xlabel(f"{title}: {shorten(term, 18)}")
+            if measure in ("bias", "coverage"):
+                axes.axvline(0 if measure == "bias" else level, color=GREY, linewidth=0.8, zorder=1)
+    page.note(
+        f"{table['repeats'].max():,} data sets. Bars span ± 2 Monte Carlo standard errors; vertical lines mark no "
+        f"bias and the nominal {100 * level:g}%.",
+        cut,
+    )
+    return page.finish()
+
+
+def _draw_measure(page: Sheet, axes: Axes, rows: pd.DataFrame, measure: str) -> None:
+    lines = list(dict.fromkeys(zip(rows["model"], rows["errors"], strict=True)))
+    for row in rows.to_dict("records"):
+        look, value = LOOKS[row["approach"]], row[measure]
+        shift = 0.0 if rows["approach"].nunique() == 1 else 0.16 if row["approach"] == "bayesian" else -0.16
+        y = lines.index((row["model"], row["errors"])) + shift
+        page.key(look.name, look.point)
+        if np.isfinite(value):
+            bar = value + 2 * row[f"{measure}_mcse"] * np.array([-1, 1])
+            axes.plot(bar.clip(0, 1) if measure == "coverage" else bar, [y, y], color=look.colour, linewidth=1)
+            axes.plot(value, y, **look.point)
+        else:
+            page.note("Measures that are infinite or missing are not drawn.")
+        if row["failures"]:
+            page.note("Some repeats failed and are left out; the table counts them and says why.")
+    for k in range(1, len(lines)):
+        if lines[k][0] != lines[k - 1][0]:
+            axes.axhline(k - 0.5, color=FAINT, linewidth=0.6)
+    labels = [f"{shorten(model, 24)}, {errors}" if measure == "bias" else "" for model, errors in lines]
+    axes.set_yticks(range(len(lines)), labels)
+    axes.set_ylim(len(lines) - 0.5, -0.5)
+
+
+def plot_sensitivity(curve: pd.DataFrame, terms: str | Sequence[str] | None, ax: Any) -> Figure:
+    """A panel for each term, with a curve for each model and approach."""
+    chosen, cut = _terms(curve, terms)
+    page, labels = sheet(len(chosen), ax, columns=2, size=(3.8, 2.8)), list(curve["model"].unique())
+    both = curve["approach"].nunique() > 1
+    for axes, term in zip(page.axes, chosen, strict=True):
+        for (label, approach), rows in curve[curve["term"] == term].groupby(["model", "approach"], sort=False):
+            look = model_line(labels.index(label)) | {"linestyle": LOOKS[approach].linestyle if both else "-"}
+            axes.plot(rows["value"], rows["estimate"], **look)
+            page.key(shorten(label) + f", {LOOKS[approach].name}" * both, look)
+        axes.axvline(curve.attrs["observed"], color=GREY, linewidth=0.8, zorder=1)
+        axes.set_xlabel(f"{shorten(curve.attrs['column'])} in row {shorten(curve.attrs['row'])}")
+        axes.set_ylabel(f"Coefficient of {shorten(term)}")
+    failed = (curve["reason"] != "").any()
+    page.note("The vertical line marks the observed value.", "Gaps are fits that failed." * bool(failed), cut)
+    return page.finish()
+
+
+def _terms(table: pd.DataFrame, terms: str | Sequence[str] | None) -> tuple[list[str], str]:
+    """The user's terms, or else the first few without the intercept; and a sentence if some are left out."""
+    available = list(table["term"].unique())
+    if terms is None:
+        return first_few([term for term in available if term != "Intercept"] or available, _MOST_TERMS, "terms")
+    chosen: list[Any] = list(terms) if isinstance(terms, list | tuple) and terms else [terms]
+    for term in chosen:
+        check_choice("terms", term, available)
+    return chosen, ""
