@@ -39,6 +39,11 @@ class Look:
     fill: str
 
     @property
+    def filled(self) -> bool:
+        """Whether its marker is solid."""
+        return self.fill == self.colour
+
+    @property
     def line(self) -> dict[str, Any]:
         """Keywords of `Axes.plot` for a curve. Dashes lie above solid lines, which would hide them."""
         order = 3.0 if self.linestyle == "-" else 3.1

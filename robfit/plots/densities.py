@@ -1,0 +1,75 @@
+"""The `distributions` plot: each posterior over the sampling distribution of the matching estimate."""
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from scipy import stats
+
+from robfit.plots.marks import band, say_empty, silverman, smooth_density
+from robfit.plots.request import Entry, Request, parameter_table, slopes
+from robfit.plots.style import BAYESIAN, FREQUENTIST, LOOKS, Sheet, same_limits, sheet, shorten
+
+
+def has_spread(entry: Entry) -> bool:
+    """Whether a model has any distribution to draw."""
+    return entry.posterior is not None or bool((entry.table.std_error > 0).any())
+
+
+def distributions(request: Request) -> Figure:
+    """A row for each term and a column for each model."""
+    entries = request.entries
+    names, cut = request.some_terms(slopes(entries), max(12 // len(entries), 2))
+    count = len(names) * len(entries)
+    columns = len(entries) if len(entries) > 1 else 3
+    page = sheet(count, request.ax, columns=columns, size=(4.0, 2.8) if count == 1 else (2.3, 1.8))
+    for i, name in enumerate(names):
+        alike: dict[str, list[Axes]] = {}
+        for axes, entry in zip(page.axes[i * len(entries) :], entries, strict=False):
+            axes.set(xlabel=shorten(name, 28), title=shorten(entry.label, 26) if i == 0 < len(entries) - 1 else "")
+            if name not in entry.table.index:
+                say_empty(axes, "not in this model")
+            elif _densities(page, axes, request, entry, name) and entry.is_signed(name):
+                alike.setdefault(entry.design.response, []).append(axes)
+            axes.set_yticks([])
+            axes.spines["left"].set_visible(False)
+        for panels in alike.values():
+            same_limits(panels, "x")
+    page.note(f"Bars under the densities are estimates with {request.percent} intervals.", cut)
+    return page.finish()
+
+
+def _densities(page: Sheet, axes: Axes, request: Request, entry: Entry, name: str) -> bool:
+    """Draw one parameter's distributions, with its intervals beneath. Returns whether there was any."""
+    peaks = []
+    if entry.posterior is not None:
+        draws = entry.posterior.draws[name].to_numpy()
+        low, high = np.quantile(draws, [0.001, 0.999])
+        margin = 0.1 * (high - low) * entry.is_signed(name)
+        x, density = smooth_density(draws, low - margin, high + margin, 1.5 * silverman(draws))
+        axes.plot(x, density, gid="posterior", **BAYESIAN.line)
+        band(axes, x, 0 * x, density, BAYESIAN, "area")
+        page.key("Posterior", BAYESIAN.line)
+        peaks.append(density.max())
+    if entry.fit is not None and entry.is_signed(name):
+        for errors, line in (("robust", FREQUENTIST.line), ("model", FREQUENTIST.line | {"linestyle": ":"})):
+            row = parameter_table(entry.fit, request.level, errors).loc[name]
+            if row.std_error > 0:
+                law = stats.t(entry.fit.test(name, errors)["df_denominator"], row.estimate, row.std_error)
+                x = row.estimate + row.std_error * np.linspace(-4, 4, 161)
+                axes.plot(x, law.pdf(x), gid=errors, **line)
+                page.key(f"Sampling distribution, {errors} errors", line)
+                peaks.append(law.pdf(row.estimate))
+    rows = {result.approach: parameter_table(result, request.level).loc[name] for result in entry.results}
+    if not peaks and not any(row.lower < row.upper for row in rows.values()):
+        say_empty(axes, "errors withheld; see notes")
+        return False
+    peak = max(peaks, default=1.0)
+    for k, (approach, row) in enumerate(rows.items()):
+        look, y = LOOKS[approach], -0.08 * peak * (k + 1)
+        upper = row.upper if np.isfinite(row.upper) else max(axes.get_xlim()[1], 3 * row.lower)
+        axes.plot([row.lower, upper], [y, y], color=look.colour, marker=">" if upper < row.upper else "", markevery=[1])
+        axes.plot([row.estimate], [y], gid=look.name, **look.point)
+        if approach == "bayesian" and row.errors == "robust":
+            page.note("For quantiles and clusters the Bayesian bar is calibrated; the density is the raw posterior.")
+    axes.set_ylim(-0.08 * peak * (len(rows) + 1), 1.05 * peak)
+    return True

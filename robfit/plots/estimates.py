@@ -1,0 +1,151 @@
+"""Plots of coefficients: the forest, and paths across quantiles."""
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from robfit.arrays import Array
+from robfit.errors import RobfitError
+from robfit.families import CheckLoss, Quantile
+from robfit.plots.marks import band
+from robfit.plots.request import Entry, Request, first_few, location_names, parameter_table, slopes
+from robfit.plots.style import FREQUENTIST, GREY, INK, LOOKS, Look, Sheet, sheet, shorten
+
+_MOST_PANELS = 16
+
+Tables = dict[tuple[str, str], pd.DataFrame]
+"""`tidy` by model and approach."""
+
+
+def _tables(request: Request) -> Tables:
+    return {
+        (entry.label, result.approach): parameter_table(result, request.level)
+        for entry in request.entries
+        for result in entry.results
+    }
+
+
+def _interval_note(request: Request, tables: Tables) -> str:
+    """Which errors the intervals use, since the two approaches have different defaults."""
+    robust = [label for (label, way), table in tables.items() if way == "bayesian" and table.errors.iloc[0] == "robust"]
+    ways = [way for _, way in tables]
+    words = ["confidence intervals from robust errors"] * ("frequentist" in ways)
+    if "bayesian" in ways:
+        some = " (sandwich-calibrated for quantiles and clusters)" if robust else ""
+        words.append(f"credible intervals{some}")
+    return f"Estimates with {request.percent} {' and '.join(words)}."
+
+
+def coefficients(request: Request) -> Figure:
+    """A forest. Each term has its own axis, as terms have their own units."""
+    tables, several = _tables(request), len(request.entries) > 1
+    names, cut = request.some_terms(slopes(request.entries), _MOST_PANELS if several else 40)
+    responses = {entry.design.response for entry in request.entries}
+    panels: dict[str, list[tuple[str, Entry, str]]] = {}
+    for name in names:
+        for entry in (entry for entry in request.entries if name in entry.table.index):
+            if several:
+                on = f", for {shorten(entry.design.response, 16)}" * (len(responses) > 1)
+                panels.setdefault(name + on, []).append((entry.label, entry, name))
+            else:
+                panels.setdefault(_formula_term(entry, name), []).append((name, entry, name))
+    height = 0.75 + (0.3 if several else 0.2) * max(map(len, panels.values()))
+    page = sheet(len(panels), request.ax, columns=3 + (len(panels) > 9), size=(2.7, height))
+    before: list[str] = []
+    for k, (axes, (title, rows)) in enumerate(zip(page.axes, panels.items(), strict=True)):
+        labels = [shorten(label.removeprefix("" if several else title), 26) for label, _, _ in rows]
+        repeated = several and k % page.columns and labels == before
+        axes.set_yticks(range(len(rows)), [""] * len(rows) if repeated else labels)
+        axes.set(title=shorten(title), ylim=(len(rows) - 0.5, -0.5))
+        axes.tick_params(axis="y", left=False)
+        _forest(page, axes, rows, tables)
+        before = labels
+    page.note(_interval_note(request, tables), cut)
+    return page.finish()
+
+
+def _formula_term(entry: Entry, name: str) -> str:
+    """The term of the formula that a coefficient belongs to, where it has several."""
+    names = location_names(entry)
+    groups = entry.design.location.groups.items()
+    return next((term for term, at in groups if len(at) > 1 and name in [names[j] for j in at]), name)
+
+
+def _forest(page: Sheet, axes: Axes, rows: list[tuple[str, Entry, str]], tables: Tables) -> None:
+    """One panel of the forest, from each row's label, model and parameter."""
+    marks: list[tuple[Look, Array, Array]] = []
+    for approach, look in LOOKS.items():
+        own = [(k, entry, name) for k, (_, entry, name) in enumerate(rows) if (entry.label, approach) in tables]
+        if own:
+            shift = -0.15 if look is FREQUENTIST else 0.15
+            y = np.array([k + shift * (len(entry.results) > 1) for k, entry, _ in own])
+            values = [tables[e.label, approach].loc[name, ["estimate", "lower", "upper"]] for _, e, name in own]
+            marks.append((look, y, np.array(values, dtype=float).T))
+    finite = np.concatenate([values[np.isfinite(values)] for _, _, values in marks])
+    low, high = (finite.min(), finite.max()) if finite.size else (1.0, 100.0)
+    _, entry, name = rows[0]
+    # Zero is marked unless reaching it would squash the intervals.
+    if entry.is_signed(name) and max(low, -high) <= 2 * (high - low):
+        low, high = min(low, 0), max(high, 0)
+        axes.axvline(0, color=GREY, linewidth=0.8, zorder=1)
+    margin = 0.07 * (high - low if high - low > 1e-9 * abs(high) else abs(high) or 1)
+    axes.set_xlim(low - margin, edge := high + margin)
+    for look, y, (estimate, lower, upper) in marks:
+        axes.hlines(y, lower, np.minimum(upper, edge), look.colour, linewidth=1.5, gid=f"{look.name}/interval")
+        axes.plot(estimate, y, gid=look.name, **look.point)
+        page.key(look.name, look.point | {"linestyle": "-"})
+        if (endless := np.isposinf(upper)).any():
+            axes.plot([edge] * endless.sum(), y[endless], ">", color=look.colour, markersize=4, clip_on=False)
+            page.note("An arrow marks an interval with no upper end.")
+        if np.isnan(lower).any():
+            page.note("An estimate without a bar has its interval withheld; see notes.")
+
+
+def quantile_entries(request: Request) -> list[Entry]:
+    """One model for each quantile, in order. Laplace stands for the median unless there is a `Quantile(0.5)`."""
+    candidates = [entry for entry in request.entries if isinstance(entry.family, CheckLoss)]
+    by_q: dict[float, Entry] = {}
+    for entry in sorted(candidates, key=lambda entry: not isinstance(entry.family, Quantile)):
+        if by_q and _mean_model(entry) != _mean_model(next(iter(by_q.values()))):
+            continue
+        by_q.setdefault(entry.family.q, entry)
+    if len(by_q) < 2:
+        raise RobfitError(
+            "it needs one formula at two or more quantiles, as from rf.compare(formula, data, "
+            "families=[rf.Quantile(q) for q in (0.1, 0.5, 0.9)])"
+        )
+    return [by_q[q] for q in sorted(by_q)]
+
+
+def _mean_model(entry: Entry) -> tuple[str, tuple[str, ...]]:
+    return entry.design.response, entry.design.location.names
+
+
+def quantiles(request: Request) -> Figure:
+    """Each coefficient against the quantile, with least squares for reference where the report has it."""
+    path = quantile_entries(request)
+    normal = [e for e in request.entries if e.is_normal and _mean_model(e) == _mean_model(path[0])]
+    mean = sorted(normal, key=lambda entry: entry.first.model.scale is not None)[:1]
+    used = {entry.label for entry in path + mean}
+    request = request.only(lambda e: e.label in used, "one model for each quantile, all of one formula")
+    default, cut = first_few(location_names(path[0]), _MOST_PANELS, "terms")
+    names, tables = request.chosen_terms(location_names(path[0]), default), _tables(request)
+    page = sheet(len(names), request.ax, columns=3 + (len(names) > 9), size=(3.3, 2.8) if len(names) < 4 else (2.7, 2))
+    for axes, name in zip(page.axes, names, strict=True):
+        for approach, look in LOOKS.items():
+            if own := [entry for entry in path if (entry.label, approach) in tables]:
+                q = np.array([entry.family.q for entry in own])
+                rows = pd.DataFrame([tables[entry.label, approach].loc[name] for entry in own])
+                axes.plot(q, rows.estimate, gid=look.name, **look.point | look.line)
+                band(axes, q, rows.lower, rows.upper, look, f"{look.name}/interval")
+                page.key(look.name, look.point | look.line)
+        for entry in mean:
+            row = tables[entry.label, entry.first.approach].loc[name]
+            axes.axhline(row.estimate, color=INK, linewidth=0.9, gid="mean")
+            for end in (row.lower, row.upper):
+                axes.axhline(end, color=INK, linewidth=0.7, linestyle=":")
+            page.key(f"{shorten(entry.label)} (the mean)", {"color": INK, "linewidth": 0.9})
+        axes.set(title=shorten(name), xlabel="Quantile", xlim=(0, 1))
+    page.note(_interval_note(request, tables), "Intervals are pointwise.", cut if request.terms is None else "")
+    return page.finish()

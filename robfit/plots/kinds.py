@@ -1,0 +1,124 @@
+"""The kinds of plot: what each needs, which options it takes, and the way in."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from matplotlib.figure import Figure
+
+from robfit.errors import RobfitError, check_choice, listing
+from robfit.plots import chains, densities, estimates, lines, predictive, residuals, tails, verdicts
+from robfit.plots.request import Entry, Request, request_for
+from robfit.runtime import numerics
+
+
+@dataclass(frozen=True)
+class _Kind:
+    """A model takes part if it `suits`, which `needs` puts in words. `check` raises if the set will not do."""
+
+    draw: Callable[[Request], Figure]
+    options: tuple[str, ...] = ("models",)
+    suits: Callable[[Entry], bool] = lambda entry: True
+    needs: str = ""
+    check: Callable[[Request], object] = lambda request: None
+
+    def narrowed(self, request: Request) -> Request:
+        request = request.only(self.suits, self.needs)
+        self.check(request)
+        return request
+
+
+def _has_posterior(entry: Entry) -> bool:
+    return entry.posterior is not None
+
+
+_TERMS, _X = ("models", "terms"), ("models", "x")
+_POSTERIOR = "a posterior, from Model.sample or rf.compare"
+_LAW = "a likelihood with a positive scale, which huber, mm and an exact fit lack"
+_KINDS = {
+    "fit": _Kind(lines.fit, _X, check=lines.predictors),
+    "coefficients": _Kind(estimates.coefficients, _TERMS),
+    "distributions": _Kind(densities.distributions, _TERMS, densities.has_spread, "standard errors; see notes"),
+    "residuals": _Kind(residuals.residuals, _X),
+    "predictive": _Kind(predictive.predictive, suits=tails.has_errors, needs=_LAW),
+    "weights": _Kind(
+        residuals.weights,
+        _X,
+        lambda entry: not entry.is_normal,
+        "a robust family such as 'student_t'; the normal weighs all rows alike",
+    ),
+    "outliers": _Kind(verdicts.outliers, ()),
+    "ranking": _Kind(verdicts.ranking, check=verdicts.ranked_groups),
+    "nu": _Kind(tails.nu, suits=tails.estimates_nu, needs="family='student_t' with ν estimated, and a positive scale"),
+    "trace": _Kind(chains.trace, _TERMS, _has_posterior, _POSTERIOR),
+    "pairs": _Kind(chains.pairs, _TERMS, _has_posterior, _POSTERIOR),
+    "families": _Kind(tails.families, suits=tails.has_errors, needs=_LAW),
+    "quantiles": _Kind(estimates.quantiles, _TERMS, check=estimates.quantile_entries),
+}
+#: The name of every kind.
+KINDS = tuple(_KINDS)
+
+
+@numerics()
+def draw(
+    kind: str,
+    source: Any,
+    *,
+    models: str | Sequence[str] | None = None,
+    terms: str | Sequence[str] | None = None,
+    x: str | None = None,
+    ax: Any = None,
+) -> Figure:
+    """Draw one kind of plot. Save the figure with ``savefig``, or open it with ``show``.
+
+    Parameters
+    ----------
+    kind : str
+        One of `KINDS`.
+    source : Report, Fit or Posterior
+    models : str or list of str, optional
+        Labels. By default, every model to which the kind applies.
+    terms : str or list of str, optional
+        Parameter names, as in `priors`. A factor stands for all its levels.
+    x : str, optional
+        The column on the horizontal axis.
+    ax : Axes or sequence of Axes, optional
+        Where to draw: an Axes for each panel, or one subplot, which is divided among the panels.
+
+    Examples
+    --------
+    >>> import robfit as rf
+    >>> fit = rf.Model("y ~ x").fit(rf.datasets.load("outliers"))
+    >>> len(draw("residuals", fit).axes)
+    3
+    """
+    check_choice("kind", kind, KINDS)
+    chosen = _KINDS[kind]
+    try:
+        for option, value in (("models", models), ("terms", terms), ("x", x)):
+            if value is not None and option not in chosen.options:
+                takes = listing([*chosen.options, "ax"])
+                raise RobfitError(f"it has no use for {option}={value!r}, and takes only {takes}")
+        return chosen.draw(chosen.narrowed(request_for(source, models, terms, x, ax)))
+    except RobfitError as error:
+        raise RobfitError(f"cannot draw the {kind!r} plot: {error}") from None
+
+
+@numerics()
+def kinds_for(source: Any) -> list[str]:
+    """The kinds of plot that apply to a report, a fit or a posterior.
+
+    Examples
+    --------
+    >>> import robfit as rf
+    >>> kinds_for(rf.Model("y ~ x", family="mm").fit(rf.datasets.load("outliers")))
+    ['fit', 'coefficients', 'distributions', 'residuals', 'weights', 'outliers']
+    """
+    request, names = request_for(source), []
+    for name, kind in _KINDS.items():
+        try:
+            kind.narrowed(request)
+        except RobfitError:
+            continue
+        names.append(name)
+    return names

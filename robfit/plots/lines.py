@@ -1,0 +1,202 @@
+"""The `fit` plot: fitted lines with their bands over the data, or partial effects over partial residuals."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.patches import Patch
+
+from robfit.arrays import Array
+from robfit.errors import RobfitError, check_choice, listing
+from robfit.families import Quantile
+from robfit.plots.marks import Positions, band, cloud
+from robfit.plots.request import Entry, Request, first_few
+from robfit.plots.style import GREY, LOOKS, SMALL, Sheet, model_line, same_limits, sheet, shorten
+from robfit.results.base import Result
+
+_GRID = 80
+_MOST_PREDICTORS = 12
+
+
+@dataclass(frozen=True)
+class _Slice:
+    """New rows along one predictor, with every other column at a typical value."""
+
+    data: Positions
+    places: Array
+    grid: pd.DataFrame
+    rows: pd.DataFrame
+
+    def partial(self, result: Result) -> Array:
+        """Each row's residual, added to the fitted value at its own x and the typical other values."""
+        design = result.design
+        if set(design.location.variables) <= {self.data.name}:
+            return design.y
+        return design.y + (design.location.evaluate(self.rows) - design.location.matrix) @ result.params.to_numpy()
+
+
+def predictors(request: Request) -> list[str]:
+    """The columns on which some model's line depends; failing that, its scale."""
+    location = [name for entry in request.entries for name in entry.design.location.variables]
+    scale = [name for entry in request.entries if entry.design.scale for name in entry.design.scale.variables]
+    if not (location or scale):
+        raise RobfitError("the formula has no predictor to draw a line along; try the 'predictive' plot")
+    return list(dict.fromkeys(location or scale))
+
+
+def fit(request: Request) -> Figure:
+    """One predictor in detail, model by model; or every predictor, with the models overlaid."""
+    names = predictors(request)
+    if request.x is not None:
+        scale = [name for e in request.entries if e.design.scale for name in e.design.scale.variables]
+        check_choice("x", request.x, list(dict.fromkeys([*names, *scale])))
+    typical = {name: _typical(column) for name, column in request.frame.items()}
+    shown, cut = first_few(names if request.x is None else [request.x], _MOST_PREDICTORS, "x")
+    slices = [_slice(request, name, typical) for name in shown]
+    responses: dict[str, list[Entry]] = {}
+    for entry in request.entries:
+        responses.setdefault(entry.design.response, []).append(entry)
+    quantiles = sum(isinstance(entry.family, Quantile) for entry in request.entries) > 1
+
+    if len(slices) == 1 < len(request.entries) and not quantiles and not isinstance(request.ax, Axes):
+        page = _model_by_model(request, slices[0], overlay=len(responses) == 1)
+    else:
+        panels = [(entries, along) for entries in responses.values() for along in slices]
+        size = (6.2, 4.0) if len(panels) == 1 else (3.0, 2.4)
+        page = sheet(len(panels), request.ax, columns=3 + (len(panels) > 9), size=size)
+        for axes, (entries, along) in zip(page.axes, panels, strict=True):
+            (_detail if len(request.entries) == 1 else _overlay)(page, axes, request, entries, along)
+        for k in range(len(responses)):
+            same_limits(page.axes[k * len(slices) :][: len(slices)], "y")
+        if len(request.entries) > 1:
+            _overlay_keys(page, request.entries)
+            page.note("Choose one model with models= to see its bands.")
+    if len(held := names if len(shown) > 1 else [name for name in names if name not in shown]) > 0:
+        values = (f"{shorten(name)} = {_text(typical[name])}" for name in held)
+        page.note(f"Partial effects, with the other predictors held at {listing(values, most=12)}.")
+    page.note(cut)
+    return page.finish()
+
+
+def _model_by_model(request: Request, along: _Slice, overlay: bool) -> Sheet:
+    count = len(request.entries)
+    size = (2.2, 2.1) if count == 4 else (2.9, 2.2)
+    page = sheet(count + overlay, request.ax, columns=4 if count in (4, 7, 8) else 3, size=size, lead=overlay)
+    if overlay:
+        _overlay(page, page.axes[0], request, request.entries, along)
+        handles = [Line2D([], [], **model_line(entry.position)) for entry in request.entries]
+        labels = [shorten(entry.label) for entry in request.entries]
+        page.axes[0].legend(handles, labels, fontsize=SMALL, framealpha=0.7, edgecolor="none")
+    for axes, entry in zip(page.axes[overlay:], request.entries, strict=True):
+        _detail(page, axes, request, [entry], along)
+        axes.set_title(shorten(entry.label, 28))
+    if overlay:
+        same_limits(page.axes[1:], "y")
+    return page
+
+
+def _typical(column: pd.Series) -> object:
+    """A value that the column takes: its median, or a factor's commonest level."""
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        return column.value_counts(sort=False).idxmax()
+    return column.quantile(0.5, interpolation="lower")
+
+
+def _text(value: object) -> str:
+    return f"{value:.4g}" if isinstance(value, float) else shorten(value, 20)
+
+
+def _slice(request: Request, name: str, typical: dict[str, object]) -> _Slice:
+    column = request.frame[name]
+    data = Positions.of(column)
+
+    def at(values: object) -> pd.DataFrame:
+        return pd.DataFrame(typical | {name: values})
+
+    if data.levels is not None:
+        return _Slice(data, np.arange(len(data.levels), dtype=float), at(data.levels), at(column.array))
+    # Quantiles follow a curve that bends where the rows crowd, as log x does.
+    seen = np.quantile(data.values, np.linspace(0, 1, _GRID // 2), method="nearest")
+    places = np.union1d(np.linspace(seen[0], seen[-1], _GRID), seen)
+    try:
+        for entry in request.entries:
+            entry.design.location.evaluate(at(places))
+    except RobfitError:
+        # A term such as factor(round(x)) need not be defined between the data's values.
+        places = np.unique(seen)
+    return _Slice(data, places, at(places), at(column.array))
+
+
+def _points(page: Sheet, axes: Axes, result: Result, along: _Slice) -> bool:
+    """Draw the rows and name the axes. Returns whether the rows are partial residuals."""
+    y = along.partial(result)
+    cloud(page, axes, along.data.jittered, y)
+    along.data.label(axes)
+    axes.set_ylabel(shorten(result.design.response, 28))
+    return y is not result.design.y
+
+
+def _detail(page: Sheet, axes: Axes, request: Request, entries: list[Entry], along: _Slice) -> None:
+    """One model: each approach's line, location band and prediction limits."""
+    (entry,) = entries
+    if _points(page, axes, entry.first, along):
+        page.note("Points are partial residuals.")
+    # A quantile's working likelihood says nothing of where new rows fall.
+    predicts = not isinstance(entry.family, Quantile)
+    for k, result in enumerate(entry.results):
+        look, gid = LOOKS[result.approach], f"{entry.label}/{result.approach}"
+        line = result.predict(along.grid, level=request.level)
+        new = result.predict(along.grid, interval="prediction", level=request.level) if predicts else None
+        if along.data.levels is None:
+            x = along.places
+            axes.plot(x, line.estimate, gid=gid, **look.line)
+            band(axes, x, line.lower, line.upper, look, f"{gid}/location")
+            if new is not None:
+                thin = look.line | {"linewidth": 0.7}
+                axes.plot(x, new[["lower", "upper"]].to_numpy(), gid=f"{gid}/prediction", **thin)
+        else:
+            x = along.places + 0.24 * (k - (len(entry.results) - 1) / 2)
+            axes.plot(x, line.estimate, gid=gid, **look.point)
+            axes.vlines(x, line.lower, line.upper, look.colour, lw=3, zorder=3, gid=f"{gid}/location")
+            if new is not None:
+                axes.vlines(x, new.lower, new.upper, look.colour, lw=0.7, zorder=3, gid=f"{gid}/prediction")
+        page.key(look.name, look.line)
+        if line.lower.isna().any():
+            page.note(f"{shorten(entry.label)} has no {look.name} band where its errors are withheld; see notes.")
+    page.key(f"{request.percent} for the line", Patch(color=GREY, alpha=0.35, linewidth=0))
+    if predicts:
+        page.key(f"{request.percent} for a new row", {"color": GREY, "linewidth": 0.7})
+        if entry.design.weights is not None:
+            page.note("Limits for a new row are at the median weight.")
+
+
+def _overlay(page: Sheet, axes: Axes, request: Request, entries: list[Entry], along: _Slice) -> None:
+    """Several models' lines, a colour each, over one cloud."""
+    # Partial residuals from least squares would hide the rows that pulled it.
+    steady = min(entries, key=lambda e: (e.is_normal, e.family.target not in ("centre", "quantile 0.5")))
+    if _points(page, axes, steady.first, along):
+        page.note(f"Points under overlaid models are partial residuals from {shorten(steady.label)}.")
+    for k, entry in enumerate(entries):
+        for result in entry.results:
+            look, gid = LOOKS[result.approach], f"{entry.label}/{result.approach}"
+            y = result.design.location.evaluate(along.grid) @ result.params.to_numpy()
+            colour = model_line(entry.position)
+            if along.data.levels is None:
+                axes.plot(along.places, y, gid=gid, **(look.line | colour))
+            else:
+                shift = 0.6 * ((k + 0.5) / len(entries) - 0.5)
+                fill = colour["color"] if look.filled else look.fill
+                axes.plot(along.places + shift, y, gid=gid, **look.point | colour | {"markerfacecolor": fill})
+
+
+def _overlay_keys(page: Sheet, entries: list[Entry]) -> None:
+    """The legend of overlaid models: colour for the model, and line and marker for the approach."""
+    for entry in entries:
+        page.key(shorten(entry.label), model_line(entry.position))
+    for approach in dict.fromkeys(result.approach for entry in entries for result in entry.results):
+        look = LOOKS[approach]
+        marker = {"marker": look.marker, "markersize": 4.5, "mfc": GREY if look.filled else "white"}
+        page.key(look.name, look.line | marker | {"color": GREY})

@@ -1,0 +1,87 @@
+"""The `predictive` plot: the responses beside data simulated from each model, after and before it saw them."""
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection
+from matplotlib.figure import Figure
+
+from robfit.arrays import Array
+from robfit.plots.marks import say_empty, silverman, smooth_density
+from robfit.plots.request import Entry, Request
+from robfit.plots.style import GREY, INK, LOOKS, Sheet, sheet, shorten
+from robfit.results.posterior import Posterior
+
+_OBSERVED = {"color": INK, "linewidth": 1.7, "zorder": 3}
+
+
+def predictive(request: Request) -> Figure:
+    """A column for each model: densities of replicated data, and under them the prior's distribution functions."""
+    entries = request.entries
+    draws = int(np.clip(1e6 / len(entries[0].design.y), 10, 40))
+    priors = any(entry.posterior for entry in entries)
+    columns = max(len(entries), 2) if priors else 4
+    page = sheet(len(entries) * (1 + priors), request.ax, columns=columns, size=(2.5 + 0.7 * (len(entries) < 3), 2.3))
+    page.key("Observed", _OBSERVED)
+    for k, entry in enumerate(entries):
+        page.axes[k].set_title(shorten(entry.label, 28))
+        _replicates(page, page.axes[k], entry, draws)
+        if priors and entry.posterior is None:
+            say_empty(page.axes[len(entries) + k], "no priors")
+        elif entry.posterior is not None:
+            _prior(page, page.axes[len(entries) + k], entry.posterior, draws)
+    page.note(f"Each thin curve is one of {draws} simulated data sets.")
+    return page.finish()
+
+
+def _replicates(page: Sheet, axes: Axes, entry: Entry, draws: int) -> None:
+    result, y = entry.results[-1], entry.design.y
+    if entry.posterior is None and not result.augment().scale.any():
+        say_empty(axes, "the fitted scale is zero")
+        return
+    simulated = result.simulate(draws=draws, seed=0).to_numpy()
+    bandwidth = silverman(y) or silverman(simulated[0])
+    low, high = _window(y, bandwidth)
+    look = LOOKS[result.approach]
+    curves = [np.column_stack(smooth_density(values, low, high, bandwidth)) for values in simulated]
+    axes.add_collection(LineCollection(curves, colors=look.colour, linewidths=0.6, alpha=0.3, gid="simulated"))
+    axes.plot(*smooth_density(y, low, high, bandwidth), gid="observed", **_OBSERVED)
+    axes.set(xlabel=shorten(entry.design.response, 28), ylabel="Density", xlim=(low, high), ylim=(0, None), yticks=[])
+    name = "Posterior predictive" if entry.posterior else "Simulated at the estimate"
+    page.key(name, {"color": look.colour, "linewidth": 0.9})
+    if beyond := int(((y < low) | (y > high)).sum()):
+        page.note(f"The density axis leaves out {beyond:,} far responses, which span {y.min():.3g} to {y.max():.3g}.")
+    if entry.family.target.startswith("quantile"):
+        page.note("A quantile model's likelihood is a working one, and is not expected to reproduce the data.")
+
+
+def _window(y: Array, bandwidth: float) -> tuple[float, float]:
+    """The range of the data, unless a far tail would squeeze their bulk into a sliver."""
+    first, last = np.quantile(y, [0.05, 0.95])
+    reach = 2 * (last - first) or np.inf
+    return max(y.min(), first - reach) - 4 * bandwidth, min(y.max(), last + reach) + 4 * bandwidth
+
+
+def _prior(page: Sheet, axes: Axes, posterior: Posterior, draws: int) -> None:
+    """Distribution functions, since the densities of prior draws differ in height by orders of magnitude."""
+    model, design, title = posterior.model, posterior.design, "Prior predictive"
+    if posterior.priors["median"].isna().any():
+        model, title = model.replace(priors="weak"), "Prior predictive, weak priors"
+        page.note(
+            "Flat priors give no predictions, so priors='weak', which is scaled to the data, stands in for all of "
+            "a model's priors where the title says so."
+        )
+    simulated = model.sample_prior(design.frame, draws=draws, seed=0).responses.to_numpy()
+    u = np.linspace(0, 1, 101)
+    defined = simulated[np.isfinite(simulated).all(axis=1)]
+    if not len(defined):
+        say_empty(axes, "no prior draw defines the scale")
+        return
+    steps, observed = np.quantile(defined, u, axis=1).T, np.quantile(design.y, u)
+    curves = [np.column_stack([values, u]) for values in steps]
+    axes.add_collection(LineCollection(curves, colors=GREY, linewidths=0.6, alpha=0.5, gid="prior"))
+    axes.plot(observed, u, gid="observed", **_OBSERVED)
+    ends = [np.quantile(steps[:, 10], 0.1), np.quantile(steps[:, -11], 0.9), *observed[[1, -2]]]
+    margin = 0.05 * np.ptp(ends)
+    axes.set(title=title, xlabel=shorten(design.response, 28), ylabel="Cumulative share")
+    axes.set(xlim=(min(ends) - margin, max(ends) + margin), ylim=(0, 1))
+    page.key("Prior predictive", {"color": GREY, "linewidth": 0.9})

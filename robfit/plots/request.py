@@ -1,0 +1,191 @@
+"""What a plot is asked to show: the models, terms and predictor, checked against the results."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import pandas as pd
+
+from robfit.errors import RobfitError, check_choice, listing
+from robfit.families import Family
+from robfit.inputs.design import Design
+from robfit.results.base import Result
+from robfit.results.fit import Fit
+from robfit.results.posterior import Posterior
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One model, fitted one way or both. `position` is its place in the source, which fixes its colour."""
+
+    label: str
+    position: int
+    fit: Fit | None
+    posterior: Posterior | None
+
+    @property
+    def results(self) -> list[Result]:
+        return [result for result in (self.fit, self.posterior) if result is not None]
+
+    @property
+    def first(self) -> Result:
+        """The fit, or else the posterior."""
+        return self.results[0]
+
+    @property
+    def design(self) -> Design:
+        return self.first.design
+
+    @property
+    def family(self) -> Any:
+        return self.first.model.family
+
+    @property
+    def has_density(self) -> bool:
+        return isinstance(self.family, Family)
+
+    @property
+    def is_normal(self) -> bool:
+        return self.has_density and self.family.quadratic
+
+    @cached_property
+    def table(self) -> pd.DataFrame:
+        """The parameters of `first`, by name."""
+        return parameter_table(self.first, 0.95, "model")
+
+    def is_signed(self, name: str) -> bool:
+        """Whether a parameter is a coefficient, rather than σ or a shape."""
+        part = self.table.part[name]
+        return part == "location" or (part == "scale" and self.first.model.scale is not None)
+
+    def shape(self) -> list[float]:
+        """The family's shape parameters: the fit's estimates, or else the posterior medians."""
+        names = [shape.name for shape in self.family.shapes]
+        if not names:
+            return []
+        if self.fit is None and self.posterior is not None:
+            return self.posterior.draws[names].median().tolist()
+        return self.table.estimate[names].tolist()
+
+
+@dataclass(frozen=True)
+class Request:
+    """The models to draw, with the user's options. `report` is None for a single result."""
+
+    entries: list[Entry]
+    report: Any
+    level: float
+    named: bool = False
+    terms: list[str] | None = None
+    x: str | None = None
+    ax: Any = None
+
+    @property
+    def percent(self) -> str:
+        return f"{100 * self.level:g}%"
+
+    @cached_property
+    def frame(self) -> pd.DataFrame:
+        """Every column that some model uses. The models of a report share their rows."""
+        frames = [entry.design.frame for entry in self.entries]
+        columns = {name: frame[name].array for frame in reversed(frames) for name in frame}
+        return pd.DataFrame(columns, index=frames[0].index)
+
+    def only(self, suits: Callable[[Entry], bool], needs: str) -> "Request":
+        """Keep the models that suit a kind. One that the user named must suit it."""
+        kept = [entry for entry in self.entries if suits(entry)]
+        if not kept or (self.named and len(kept) < len(self.entries)):
+            unsuited = listing(repr(entry.label) for entry in self.entries if not suits(entry))
+            raise RobfitError(f"it does not apply to {unsuited}, as it needs {needs}")
+        return replace(self, entries=kept)
+
+    def chosen_terms(self, available: Iterable[str], default: Sequence[str]) -> list[str]:
+        """The user's terms, with a term of the formula standing for all its coefficients; or else the default."""
+        if self.terms is None:
+            return list(default)
+        names = list(dict.fromkeys(available))
+        groups: dict[str, list[str]] = {}
+        for entry in self.entries:
+            own = location_names(entry)
+            for term, columns in entry.design.location.groups.items():
+                groups.setdefault(term, []).extend(own[j] for j in columns if own[j] in names)
+        groups |= {name: [name] for name in names}
+        for term in self.terms:
+            check_choice("terms", term, [name for name, members in groups.items() if members])
+        return list(dict.fromkeys(name for term in self.terms for name in groups[term]))
+
+    def some_terms(self, default: Sequence[str], most: int) -> tuple[list[str], str]:
+        """The user's terms, or else at most `most` of the default with a sentence on the rest."""
+        default, cut = first_few(default, most, "terms")
+        names = self.chosen_terms((name for entry in self.entries for name in entry.table.index), default)
+        return names, cut if self.terms is None else ""
+
+    def column(self) -> pd.Series:
+        """The column that `x` names."""
+        frame = self.frame
+        check_choice("x", self.x, list(frame.columns))
+        return frame[self.x]
+
+
+def request_for(source: Any, models: object = None, terms: object = None, x: Any = None, ax: Any = None) -> Request:
+    """Read a report or a single result."""
+    if isinstance(source, Result):
+        name = source.model.family.name
+        fit = source if isinstance(source, Fit) else None
+        entries = {name: Entry(name, 0, fit, source if isinstance(source, Posterior) else None)}
+        report, level = None, 0.95
+    elif hasattr(source, "posteriors"):
+        labels = dict.fromkeys(label for label, _ in source.results)
+        entries = {
+            label: Entry(label, k, source.fits.get(label), source.posteriors.get(label))
+            for k, label in enumerate(labels)
+        }
+        report, level = source, source.level
+    else:
+        raise RobfitError(f"plots are made from a report, a fit or a posterior, not {type(source).__name__}")
+    wanted = _names("models", models)
+    for label in wanted or ():
+        check_choice("models", label, list(entries))
+    chosen = [entries[label] for label in wanted or entries]
+    return Request(chosen, report, level, wanted is not None, _names("terms", terms), x, ax)
+
+
+def _names(option: str, value: object) -> list[str] | None:
+    """An option that takes one name or several."""
+    if value is None:
+        return None
+    names = list(value) if isinstance(value, Iterable) and not isinstance(value, str) else [value]
+    if not names or not all(isinstance(name, str) for name in names):
+        raise RobfitError(f"{option} must be a name or a list of names, not {value!r}")
+    return list(dict.fromkeys(names))
+
+
+def parameter_table(result: Result, level: float, errors: str | None = None) -> pd.DataFrame:
+    """`tidy`, indexed by the names that `draws` and `priors` use."""
+    table = result.tidy(level, errors)
+    names = table.term.mask((table.part == "scale") & (result.model.scale is not None), "scale|" + table.term)
+    names = names.mask((table.part == "location") & names.duplicated(keep=False), "location|" + names)
+    return table.set_axis(names.tolist())
+
+
+def location_names(entry: Entry) -> list[str]:
+    """The parameter names of the location coefficients."""
+    return list(entry.table.index[entry.table.part == "location"])
+
+
+def slopes(entries: Iterable[Entry]) -> list[str]:
+    """The location coefficients, without the intercept unless it is alone."""
+    names = [
+        name
+        for entry in entries
+        for name in location_names(entry)[entry.design.location.intercept :] or location_names(entry)
+    ]
+    return list(dict.fromkeys(names))
+
+
+def first_few(names: Sequence[str], most: int, option: str) -> tuple[list[str], str]:
+    """Cut a default selection to what a figure can hold, with a sentence that says so."""
+    if len(names) <= most:
+        return list(names), ""
+    return list(names[:most]), f"Not shown: {listing(names[most:], most=4)}; choose with {option}=."

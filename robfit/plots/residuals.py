@@ -1,0 +1,117 @@
+"""Plots of the rows: residual checks and latent weights."""
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.patches import Patch
+from scipy import special
+
+from robfit.arrays import Array
+from robfit.families import CheckLoss
+from robfit.plots.marks import Positions, cloud, label_rows, say_empty
+from robfit.plots.request import Entry, Request
+from robfit.plots.style import FAINT, GREY, LOOKS, Look, Sheet, sheet, shorten
+
+_MOST_IN_QQ = 600
+
+
+def residuals(request: Request) -> Figure:
+    """For each model: residuals, their size, and their quantiles against the family's."""
+    column = None if request.x is None else Positions.of(request.column())
+    page = sheet(3 * len(request.entries), request.ax, size=(2.9, 2.0 if len(request.entries) > 1 else 2.6))
+    for k, entry in enumerate(request.entries):
+        plain, spread, qq = page.axes[3 * k : 3 * k + 3]
+        look, rows = LOOKS[entry.first.approach], entry.first.augment()
+        along = column or Positions("Fitted value", rows.fitted.to_numpy())
+        residual, z = rows.residual.to_numpy(), _standardised(entry, rows)
+        cloud(page, plain, along.jittered, residual)
+        plain.axhline(0, color=GREY, linewidth=0.8, zorder=1)
+        _running(plain, along, residual, entry.family.q if isinstance(entry.family, CheckLoss) else 0.5, look)
+        along.label(plain)
+        plain.set(ylabel="Residual", title=f"{shorten(entry.label, 24)}: residuals")
+        spread.set_title("Scale and location")
+        qq.set_title("Quantiles")
+        if not np.isfinite(z).any():
+            for axes in (spread, qq):
+                say_empty(axes, "the fitted scale is zero")
+            continue
+        largest = np.argsort(-np.nan_to_num(np.abs(z)), kind="stable")[:3]
+        label_rows(page, plain, along.jittered, residual, rows.index, largest)
+        cloud(page, spread, along.jittered, np.sqrt(np.abs(z)))
+        _running(spread, along, np.sqrt(np.abs(z)), 0.5, look)
+        along.label(spread)
+        spread.set(ylabel="√|standardised residual|", ylim=(0, None))
+        _qq(page, qq, entry, z[np.isfinite(z)], request.level, look)
+        page.key(f"{look.name} running median", look.line)
+        if entry.family.target.startswith("quantile"):
+            page.note("For a quantile model, the line among the residuals is their running quantile.")
+    page.key(f"{request.percent} pointwise under the model", Patch(color=FAINT))
+    return page.finish()
+
+
+def _standardised(entry: Entry, rows: pd.DataFrame) -> Array:
+    """Residual over scale; for least squares also over √(1 − leverage), as R's `rstandard`."""
+    scale = rows.scale.to_numpy()
+    if entry.is_normal and entry.first.model.scale is None:
+        room = 1 - rows.leverage.to_numpy()
+        scale = scale * np.sqrt(np.where(room > 1e-10, room, np.nan))
+    return rows.residual.to_numpy() / np.where(scale > 0, scale, np.nan)
+
+
+def _running(axes: Axes, along: Positions, y: Array, q: float, look: Look) -> None:
+    """A quantile of y within each level, or within overlapping windows that each hold a share of the rows."""
+    x, y = along.values[np.isfinite(y)], y[np.isfinite(y)]
+    if along.levels is None and len(np.unique(x)) > 12:
+        order, width = np.argsort(x), max(len(x) // (3 if len(x) < 1000 else 10), 9)
+        starts = np.unique(np.linspace(0, len(x) - width, 9 if len(x) < 1000 else 19).astype(int))
+        groups = [order[start : start + width] for start in starts]
+    else:
+        groups = [np.flatnonzero(x == value) for value in np.unique(x)]
+        groups = [group for group in groups if len(group) >= 3]
+    centres, values = [np.median(x[group]) for group in groups], [np.quantile(y[group], q) for group in groups]
+    axes.plot(centres, values, gid="running", **look.line if along.levels is None else look.point)
+
+
+def _qq(page: Sheet, axes: Axes, entry: Entry, z: Array, level: float, look: Look) -> None:
+    """Order statistics against the family's quantiles. Of many rows, both tails are drawn whole."""
+    n, ranks = len(z), np.arange(len(z))
+    if n > _MOST_IN_QQ:
+        middle = special.expit(np.linspace(-1, 1, _MOST_IN_QQ // 2) * special.logit(1 - 100 / n)) * n
+        ranks = np.unique(np.concatenate([ranks[:100], middle.astype(int), ranks[-100:]]))
+    # The k-th of n uniforms is Beta(k, n + 1 − k): its median places the point, and its tails the envelope.
+    u = special.betaincinv(ranks + 1, n - ranks, np.array([[0.5], [(1 - level) / 2], [(1 + level) / 2]]))
+    expected, lower, upper = entry.family.quantile(u, *entry.shape()) if entry.has_density else special.ndtri(u)
+    size = 3.5 if n < 200 else 2.2
+    axes.plot(expected, np.sort(z)[ranks], "o", color=look.colour, ms=size, mew=0, zorder=3, gid="quantiles")
+    axes.plot(expected[[0, -1]], expected[[0, -1]], color=GREY, linewidth=0.8)
+    # A heavy tail's envelope is far wider than the points, which set the limits.
+    axes.set_ylim(axes.get_ylim())
+    axes.fill_between(expected, lower, upper, color=FAINT, linewidth=0, zorder=1, gid="envelope")
+    law = entry.family.name if entry.has_density else "normal"
+    axes.set(xlabel=f"Quantile of {shorten(law, 22)}", ylabel="Standardised residual")
+
+
+def weights(request: Request) -> Figure:
+    """Each row's weight in each robust model, by row or against `x`."""
+    entries = request.entries
+    along = Positions("Row (position from 0)", entries[0].design.rows.astype(float))
+    along = along if request.x is None else Positions.of(request.column())
+    page = sheet(len(entries), request.ax, columns=2, size=(4.0, 2.8))
+    for axes, entry in zip(page.axes, entries, strict=True):
+        columns = {result.approach: result.augment().weight.to_numpy() for result in entry.results}
+        for approach, weight in columns.items():
+            cloud(page, axes, along.jittered, weight, LOOKS[approach])
+            page.key(LOOKS[approach].name, LOOKS[approach].point)
+        along.label(axes)
+        meaning = "1 / E[λ]" if isinstance(entry.family, CheckLoss) else "E[1/λ]"
+        mixture = hasattr(entry.family, "mixing")
+        top = max(np.nanmax(weight) for weight in columns.values())
+        axes.set(title=shorten(entry.label), ylabel=f"Weight, {meaning}" if mixture else "Weight")
+        axes.set_ylim(-0.03 * top, 1.06 * top)
+        weight = columns[entry.first.approach]
+        lowest = np.argsort(weight, kind="stable")[:5]
+        lowest = lowest[weight[lowest] < 0.5 * np.median(weight)]
+        label_rows(page, axes, along.jittered, weight, entry.design.index, lowest)
+    page.note("Compare weights within a panel: a low one means that the row has little say in that model.")
+    return page.finish()
