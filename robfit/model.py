@@ -93,9 +93,7 @@ class Model:
             if isinstance(value := getattr(self, option), Mapping):
                 object.__setattr__(self, option, _Frozen(value))
         scale = self.scale
-        if not (
-            scale is None or callable(scale) or (isinstance(scale, str) and ("~" in scale or self._of_mean))
-        ):
+        if not (scale is None or callable(scale) or (isinstance(scale, str) and ("~" in scale or self._of_mean))):
             hint = f"scale='~ {scale}'" if isinstance(scale, str) else "scale='~ x'"
             raise RobfitError(f"scale must be a formula such as {hint}, 'mean', 'log_mean' or a function")
         if isinstance(self.family, MEstimator) and (scale is not None or self.priors):
@@ -175,18 +173,14 @@ class Model:
         self._need_likelihood()
         check_choice("moves", moves, ("auto", "stretch"))
         seed, ess, problem = seed_or_new(seed), whole_number("ess", ess, least=1), self.bind(data)
-        return Posterior(
-            self, Inference(problem, resolve_priors(problem, self.priors), seed, ess, moves, progress)
-        )
+        return Posterior(self, Inference(problem, resolve_priors(problem, self.priors), seed, ess, moves, progress))
 
     @numerics()
     def sample_prior(self, data: object, *, draws: int = 1000, seed: int | None = None) -> PriorDraws:
         """Parameters and responses drawn from the priors, which must all be proper, at the predictors in `data`."""
         self._need_likelihood()
         problem, rng = self.bind(data), np.random.default_rng(seed_or_new(seed))
-        return draw_from_priors(
-            problem, resolve_priors(problem, self.priors), whole_number("draws", draws, 1), rng
-        )
+        return draw_from_priors(problem, resolve_priors(problem, self.priors), whole_number("draws", draws, 1), rng)
 
     def _need_likelihood(self) -> None:
         if not isinstance(self.family, Family):

@@ -73,15 +73,11 @@ class Problem:
     def _mean_scale(self, f: Callable[[Array], Array]) -> MeanScale:
         mu = self.centre + self.unit * (self.X @ self.pilot)
         if np.ptp(mu) <= 1e-9 * self.unit.max():
-            raise RobfitError(
-                "the scale depends on the mean, but the fitted mean does not vary; add a predictor"
-            )
+            raise RobfitError("the scale depends on the mean, but the fitted mean does not vary; add a predictor")
         try:
             values = np.asarray(f(mu[None]), dtype=float)[0]
         except (TypeError, ValueError, IndexError) as error:
-            raise RobfitError(
-                f"the scale function must work on NumPy arrays, as np.sqrt does: {error}"
-            ) from error
+            raise RobfitError(f"the scale function must work on NumPy arrays, as np.sqrt does: {error}") from error
         if values.shape != mu.shape:
             raise RobfitError("the scale function must return one value for each value that it is given")
         if not np.isfinite(values).all():
@@ -138,9 +134,7 @@ class Problem:
         """Quick coefficients that suit the family."""
         if isinstance(self.family, Family) and self.family.quadratic:
             return self.least_squares
-        return approximate_quantile(
-            self.X, self.y, self.family.q if isinstance(self.family, CheckLoss) else 0.5
-        )
+        return approximate_quantile(self.X, self.y, self.family.q if isinstance(self.family, CheckLoss) else 0.5)
 
     def on_plane(self, beta: Array) -> Array:
         """Which rows the coefficients fit exactly."""
@@ -167,9 +161,7 @@ class Problem:
             middle = (self.n + self.p) // 2
             size = 1.2 * np.partition(np.abs(residual), middle)[middle] if robust else 0.0
             size = size if size > self.resolution else np.sqrt(np.mean(residual**2))
-        working = [
-            np.clip(value, s.lower, s.upper) ** s.power for value, s in zip(shape, family.shapes, strict=True)
-        ]
+        working = [np.clip(value, s.lower, s.upper) ** s.power for value, s in zip(shape, family.shapes, strict=True)]
         return np.concatenate([beta, self.likelihood.scale.level(np.log(size)), working])
 
     @cached_property
@@ -186,9 +178,7 @@ class Problem:
         if not self._resistant:
             return [self.start_at(self.pilot, shapes[0])]
         starts = [
-            self.start_at(beta, shape, robust=True)
-            for beta in self._resistant
-            for shape in shapes[:-1] or shapes
+            self.start_at(beta, shape, robust=True) for beta in self._resistant for shape in shapes[:-1] or shapes
         ]
         starts.append(self.start_at(self.least_squares, shapes[-1]))
         if isinstance(self.likelihood.scale, MeanScale):

@@ -102,5 +102,5 @@ def _bridge(at_lower: Array, at_upper: Array) -> float:
     def imbalance(log_ratio: float) -> float:
         return special.expit(ratios + shift - log_ratio).sum() - len(at_upper)
 
-    finite = ratios[np.isfinite(ratios)]
-    return optimize.brentq(imbalance, finite.min() - 30, finite.max() + 30, xtol=1e-6)
+    middles = np.quantile(ratios[np.isfinite(ratios)], [0.02, 0.98])
+    return optimize.brentq(imbalance, middles[0] - 30, middles[1] + 30, xtol=1e-6, maxiter=2000)

@@ -75,9 +75,7 @@ class Inference:
         """Each row's scores, NaN where the other rows predict nothing; and the rows that were recomputed."""
         problem, some = self.problem, self.thinned(max(4000, 2 * self.ess))
         relative_ess = np.clip(np.median(self.run.diagnostics.bulk) / len(self.u[some]), 0.05, 1.0)
-        scores = importance_loo(
-            problem.likelihood, self.theta[some], float(np.nan_to_num(relative_ess, nan=1))
-        )
+        scores = importance_loo(problem.likelihood, self.theta[some], float(np.nan_to_num(relative_ess, nan=1)))
         alone = is_one(problem.leverage)
         scores.elpd[alone] = np.nan
         deletions = Deletions(self.target, self.trial, self.u[some], self.stream("loo"))
@@ -108,9 +106,7 @@ class Inference:
         space, component = self.target.space, self.trial.proposal.leading
 
         def height(theta: Array) -> Array:
-            return np.nan_to_num(
-                self.problem.likelihood.total(theta) + space.prior_terms(theta, False), nan=-np.inf
-            )
+            return np.nan_to_num(self.problem.likelihood.total(theta) + space.prior_terms(theta, False), nan=-np.inf)
 
         origin = max(space.coordinates(near), component.mean, key=lambda u: height(space.theta(u[None]))[0])
         stencil = np.vstack([np.zeros(space.size), np.eye(space.size), -np.eye(space.size)])
@@ -122,7 +118,5 @@ class Inference:
         options = {"maxiter": 60, "gtol": 1e-3, "ftol": 0}
         e = optimize.minimize(descent, stencil[0], jac=True, method="L-BFGS-B", options=options).x
         candidates = np.array([space.theta(origin + component.factor @ e), near])
-        inside = (
-            (space.bounds[0] <= (linear := space.parameters.linear(near))) & (linear <= space.bounds[1])
-        ).all()
+        inside = ((space.bounds[0] <= (linear := space.parameters.linear(near))) & (linear <= space.bounds[1])).all()
         return candidates[height(candidates).argmax() if inside else 0]

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from robfit.arrays import Array
-from robfit.bayes.proposal import Component, Proposal
+from robfit.bayes.proposal import Component, Proposal, Tails
 from robfit.bayes.target import Target
 from robfit.expansion import Expansion, made_positive, solve_positive, weighted_product
 from robfit.families import CheckLoss
@@ -32,8 +32,9 @@ def approximate(target: Target, starts: Sequence[Array]) -> Proposal | None:
         return None
     masses = np.array([mass for _, mass in modes])
     kept = np.flatnonzero(masses > masses.max() - _NEGLIGIBLE)
-    df = min(4 * target.space.size, max(5, (likelihood.n - likelihood.p) / 2))
-    return Proposal([modes[j][0] for j in kept], np.exp(masses[kept] - masses.max()), df)
+    sizes = np.diff([0, likelihood.p, likelihood.first_shape, target.space.size])
+    df = np.minimum(4 * sizes + [10, 10, 3], max(5, (likelihood.n - likelihood.p) / 2))
+    return Proposal([modes[j][0] for j in kept], np.exp(masses[kept] - masses.max()), Tails(sizes, df))
 
 
 def _climb(target: Target, u: Array, tilt: Array, found: list[Component]) -> tuple[Component, float] | None:
@@ -48,7 +49,7 @@ def _climb(target: Target, u: Array, tilt: Array, found: list[Component]) -> tup
     if not np.isfinite(value):
         return None
     for _ in range(100):
-        if any(component.distance(u[None])[0][0] < 1 + 0.01 * target.likelihood.n for component in found):
+        if any((component.standardise(u[None])[0] ** 2).sum() < 1 + 0.01 * target.likelihood.n for component in found):
             return None
         gradient, precision, directions = _directions(target, u, tilt)
         if len(directions) == 1 and gradient @ directions[0] < (0.3 if kinked else 0.01):
@@ -94,7 +95,7 @@ def _kink(local: Expansion) -> Array:
     p, n = local.X.shape
     size = np.abs(local.z)
     rank = min(max(int(n ** (2 / 3)), 5 * p), int(0.7 * n))
-    width = max(np.partition(size, rank)[rank], 0.02)
+    width = max(np.partition(size, rank)[rank], 2 * p / n)
     density = np.exp(-0.5 * np.minimum(size / width, 10) ** 2) / (width * np.sqrt(2 * np.pi))
     # Part of it is shared out evenly, so that a rare level with no row near the plane still has some.
     return local.likelihood.family.rate * (density + density.mean()) / 2  # type: ignore[attr-defined]

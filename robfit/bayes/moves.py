@@ -92,9 +92,7 @@ class HamiltonianMove(_Metropolis):
             u = u + step * (momentum @ self.factor.T)
             log_density, gradient = self.target.with_gradient(u)
             momentum += (step if leap else step / 2) * (gradient @ self.factor)
-        accepted = self._accept(
-            state, u, log_density, energy - 0.5 * np.vecdot(momentum, momentum) + log_density
-        )
+        accepted = self._accept(state, u, log_density, energy - 0.5 * np.vecdot(momentum, momentum) + log_density)
         np.copyto(self._gradient, gradient, where=accepted[:, None])
         self._seen = state.log_prob.copy()
         return state, accepted

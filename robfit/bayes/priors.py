@@ -61,9 +61,7 @@ class Prior:
             return "flat on its log" if self.on_log else "flat"
         text = str(distribution)
         if hasattr(distribution, "dist"):
-            given = [f"{a:.4g}" for a in distribution.args] + [
-                f"{k}={v:.4g}" for k, v in distribution.kwds.items()
-            ]
+            given = [f"{a:.4g}" for a in distribution.args] + [f"{k}={v:.4g}" for k, v in distribution.kwds.items()]
             text = f"{distribution.dist.name}({', '.join(given)})"
         if self.support != tuple(distribution.support()):
             text += f" truncated to [{self.support[0]:g}, {self.support[1]:g}]"
@@ -105,11 +103,7 @@ def resolve_priors(problem: Problem, options: PriorOptions) -> list[Prior]:
     for j, choice in chosen.items():
         name, prior = parameters.names[j], replace(priors[j], on_log=False)
         priors[j] = prior = replace(prior, distribution=None if isinstance(choice, str) else choice)
-        if (
-            prior.distribution is None
-            and parameters.parts[j] == "shape"
-            and np.isinf(prior.upper - prior.lower)
-        ):
+        if prior.distribution is None and parameters.parts[j] == "shape" and np.isinf(prior.upper - prior.lower):
             raise RobfitError(
                 f"a flat prior on {name} makes the posterior improper, as the likelihood levels off when {name} "
                 "grows; give a proper one, such as stats.gamma(2, scale=10)"
@@ -138,9 +132,7 @@ def _defaults(problem: Problem) -> list[Prior]:
         on_scale[: terms.intercept] = [Prior()] * terms.intercept
     elif isinstance(scale, MeanScale):
         on_scale = [Prior(), Prior(Gaussian(0.0, _WIDTH / scale.sd))]
-    return (
-        [Prior()] * problem.p + on_scale + [Prior(s.prior, s.lower, s.upper) for s in problem.family.shapes]
-    )
+    return [Prior()] * problem.p + on_scale + [Prior(s.prior, s.lower, s.upper) for s in problem.family.shapes]
 
 
 def _weak(problem: Problem) -> list[Prior]:

@@ -10,7 +10,7 @@ from robfit.arrays import Array
 from robfit.bayes.target import Target
 
 # This share of draws has very heavy tails, which keeps the importance weights bounded.
-_WILD_SHARE, _WILD_DF = 0.06, 2.0
+_WILD_SHARE, _WILD_DF = 0.03, 2.0
 _LEAST_WEIGHT = 0.03
 
 
@@ -52,49 +52,83 @@ class Component:
         e[:, : self.p] *= np.exp(self._log_width(e))[:, None]
         return self.mean + e @ self.factor.T
 
-    def distance(self, u: Array) -> tuple[Array, Array, Array]:
-        """|e|², e, and the log volume of the map there."""
+    def standardise(self, u: Array) -> tuple[Array, Array]:
+        """The inverse of `place`, and the log volume of the map there."""
         e = (u - self.mean) @ self._inverse.T
         log_width = self._log_width(e)
         e[:, : self.p] *= np.exp(-log_width)[:, None]
-        return np.einsum("ij,ij->i", e, e), e, self.log_volume + self.p * log_width
+        return e, self.log_volume + self.p * log_width
 
-    def refitted(self, u: Array, weight: Array, df: float) -> "Component":
+    def refitted(self, u: Array, weight: Array, tails: "Tails") -> "Component":
         """One EM step for a t on weighted points, shrunk to the present fit when they are few."""
         d, p = len(self.mean), self.p
-        square, e, _ = self.distance(u)
+        e, _ = self.standardise(u)
         effective = weight.sum() ** 2 / (weight @ weight)
         trust = effective / (effective + d + d * d / 8)
-        weight, tau = weight / weight.sum(), (df + d) / (df + square)
-        pull = weight * tau / (weight @ tau)
-        centre = pull @ e
+        pull = weight[:, None] * tails.precision(e)
+        pull /= pull.sum(axis=0)
+        centre = np.vecdot(pull, e, axis=0)
         centred = e - centre
-        scatter = trust * (centred.T * pull) @ centred + (1 - trust) * np.eye(d)
+        scaled = np.sqrt(pull) * centred
+        scatter = trust * scaled.T @ scaled + (1 - trust) * np.eye(d)
         upper = np.linalg.cholesky(scatter[::-1, ::-1])[::-1, ::-1]
         # Regress the coefficients' squared distance on the other coordinates, for what the funnel has missed.
-        excess = np.einsum("ij,ij->i", centred[:, :p], centred[:, :p])
-        missed = (pull * (excess / (pull @ excess) - 1)) @ centred[:, p:] / 2
+        excess = np.vecdot(centred[:, :p], centred[:, :p])
+        missed = (pull[:, 0] * (excess / (pull[:, 0] @ excess) - 1)) @ centred[:, p:] / 2
         funnel = self.funnel + trust * np.linalg.solve(scatter[p:, p:], missed)
         mean = self.place(effective / (effective + d) * centre[None])[0]
         upper[:p] *= np.exp(self._log_width(centre[None]))
         return Component(mean, self.factor @ upper, funnel @ upper[p:, p:])
 
 
-class Proposal:
-    """Components with weights, all with `df` degrees of freedom but for a wild few draws."""
+class Tails:
+    """The law of e: an independent spherical t for each block (coefficients, scale, shapes), wilder now and then.
 
-    def __init__(self, components: list[Component], weights: Array, df: float) -> None:
+    One t for all would not do. Far out in a skewed shape the other parameters are still ordinary, and a spherical
+    law in many dimensions almost never goes there.
+    """
+
+    def __init__(self, sizes: Array, df: Array) -> None:
+        self.sizes, self.df = sizes[sizes > 0], df[sizes > 0]
+        self._blocks = np.repeat(np.eye(len(self.sizes)), self.sizes, axis=0)
+        self._peaks = [
+            special.gammaln((df + self.sizes) / 2) - special.gammaln(df / 2) - self.sizes / 2 * np.log(df * np.pi)
+            for df in (self.df, _WILD_DF)
+        ]
+
+    def heavier(self) -> "Tails":
+        return Tails(self.sizes, np.maximum(self.df / 2, 4))
+
+    def sample(self, rng: np.random.Generator, count: int) -> Array:
+        df = np.where(rng.random((count, len(self.df))) < _WILD_SHARE, _WILD_DF, self.df)
+        return rng.standard_normal((count, len(self._blocks))) * (np.sqrt(df / rng.chisquare(df)) @ self._blocks.T)
+
+    def precision(self, e: Array) -> Array:
+        """The EM weight of each element."""
+        return (self.df + self.sizes) / (self.df + e * e @ self._blocks) @ self._blocks.T
+
+    def log_density(self, e: Array) -> Array:
+        square = self._blocks.T @ (e * e).T
+        tame, wild = (
+            peak[:, None] - np.reshape((df + self.sizes) / 2, (-1, 1)) * np.log1p(square / np.reshape(df, (-1, 1)))
+            for df, peak in zip((self.df, _WILD_DF), self._peaks, strict=True)
+        )
+        return (wild + np.log(_WILD_SHARE + (1 - _WILD_SHARE) * np.exp(tame - wild))).sum(axis=0)
+
+
+class Proposal:
+    """A mixture of components that share their tails."""
+
+    def __init__(self, components: list[Component], weights: Array, tails: Tails) -> None:
         weights = np.maximum(weights / weights.sum(), _LEAST_WEIGHT)
-        self.components, self.weights, self.df = components, weights / weights.sum(), df
+        self.components, self.weights, self.tails = components, weights / weights.sum(), tails
 
     @property
     def leading(self) -> Component:
         return self.components[self.weights.argmax()]
 
     def sample(self, rng: np.random.Generator, count: int) -> Array:
-        df = np.where(rng.random(count) < _WILD_SHARE, _WILD_DF, self.df)
-        e = rng.standard_normal((count, len(self.leading.mean)))
-        e *= np.sqrt(df / rng.chisquare(df))[:, None]
+        e = self.tails.sample(rng, count)
         if len(self.components) == 1:
             return self.leading.place(e)
         chosen = rng.choice(len(self.components), count, p=self.weights)
@@ -104,13 +138,8 @@ class Proposal:
 
     def _joint(self, u: Array) -> Array:
         """log(weight × density) of each component, as (components, points)."""
-        d, rows = u.shape[1], []
-        for component, weight in zip(self.components, self.weights, strict=True):
-            square, _, log_volume = component.distance(u)
-            tame, wild = _log_t(square, self.df, d), _log_t(square, _WILD_DF, d)
-            mixed = wild + np.log(_WILD_SHARE + (1 - _WILD_SHARE) * np.exp(tame - wild))
-            rows.append(np.log(weight) + mixed - log_volume)
-        return np.array(rows)
+        standardised = (component.standardise(u) for component in self.components)
+        return np.log(self.weights)[:, None] + [self.tails.log_density(e) - volume for e, volume in standardised]
 
     def log_density(self, u: Array) -> Array:
         return np.logaddexp.reduce(self._joint(u))
@@ -120,15 +149,10 @@ class Proposal:
         joint = self._joint(u)
         shares = np.nan_to_num(np.exp(joint - np.logaddexp.reduce(joint))) * (weight / weight.sum())
         components = [
-            component.refitted(u[share > 0], share[share > 0], self.df) if share.sum() > 1e-4 else component
+            component.refitted(u[share > 0], share[share > 0], self.tails) if share.sum() > 1e-4 else component
             for component, share in zip(self.components, shares, strict=True)
         ]
-        return Proposal(components, shares.sum(axis=1), self.df)
-
-
-def _log_t(square: Array, df: float, d: int) -> Array:
-    constant = special.gammaln((df + d) / 2) - special.gammaln(df / 2) - d / 2 * np.log(df * np.pi)
-    return constant - (df + d) / 2 * np.log1p(square / df)
+        return Proposal(components, shares.sum(axis=1), self.tails)
 
 
 @dataclass(frozen=True, eq=False)
@@ -165,14 +189,17 @@ class Trial:
 
 def adapt(target: Target, proposal: Proposal, rng: np.random.Generator) -> Trial:
     """Refit a proposal to its own weighted draws for as long as that pays; the trial of the best one."""
-    count = int(np.clip(1000 / target.cost, 192, 2048))
+    size, count = target.space.size, int(np.clip(1000 / target.cost, 192, 2048))
     best = trial = Trial.run(target, proposal, rng, count)
-    for _ in range(4):
-        if best.efficiency > 0.65 or trial.efficiency * len(trial.u) < max(5, target.space.size / 2):
+    count = max(count, 512)
+    for _ in range(6):
+        hopeless = not trial.efficiency or (trial.efficiency * count < size and count < 30 * size)
+        if best.efficiency > 0.6 or hopeless:
             break
-        # Truncation keeps one freak weight from taking the whole fit.
-        weight = np.minimum(trial.weight, trial.weight.mean() * np.sqrt(count))
-        count = max(count, 512)
+        # Tempering keeps a few freak weights from taking the whole fit, and walks a poor proposal towards the target.
+        weight, enough = trial.weight, min(5 * size + 20, np.count_nonzero(trial.weight) / 2)
+        while weight.sum() ** 2 < enough * (weight @ weight):
+            weight = weight**0.7
         trial = Trial.run(target, trial.proposal.refitted(trial.u, weight), rng, count)
         improved = trial.efficiency > 1.1 * best.efficiency
         best = max(best, trial, key=lambda candidate: candidate.efficiency)

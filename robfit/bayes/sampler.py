@@ -48,19 +48,14 @@ def run_until_converged(
     """Try ever more careful kernels, each until it converges or clearly will not within its cap."""
     history: list[Array] = []
     runs: list[tuple[float, Run]] = []
-    stages = (
-        _stretch(target, trial, rng, ess) if moves == "stretch" else _auto(target, trial, rng, ess, history)
-    )
+    stages = _stretch(target, trial, rng, ess) if moves == "stretch" else _auto(target, trial, rng, ess, history)
     for stage in stages:
         most = int(
-            stage.fewest_steps
-            * np.clip(_MOST_WORK / stage.cost_per_step / stage.fewest_steps, 3, stage.patience)
+            stage.fewest_steps * np.clip(_MOST_WORK / stage.cost_per_step / stage.fewest_steps, 3, stage.patience)
         )
         draws = stage.advance(stage.fewest_steps)
         while True:
-            values = target.space.parameters.natural(
-                target.space.parameters.linear(target.space.theta(draws))
-            )
+            values = target.space.parameters.natural(target.space.parameters.linear(target.space.theta(draws)))
             diagnostics = Diagnostics(np.ascontiguousarray(values.transpose(3, 1, 2, 0)))
             shortfall, steps = diagnostics.shortfall(ess), len(draws)
             if bar is not None:
@@ -87,9 +82,7 @@ def _independent_walkers(ensemble: Ensemble, steps: int) -> Array:
     return ensemble.run(steps)[:, :, None]
 
 
-def _auto(
-    target: Target, trial: Trial, rng: np.random.Generator, ess: int, history: list[Array]
-) -> Iterator[Stage]:
+def _auto(target: Target, trial: Trial, rng: np.random.Generator, ess: int, history: list[Array]) -> Iterator[Stage]:
     """Independence moves where the proposal fits; then Hamiltonian moves, with longer trajectories each time."""
     walkers = int(np.clip(ess // 125, 4, 16))
     proposal, size = trial.proposal, target.space.size
@@ -135,7 +128,7 @@ def _learn(move: HamiltonianMove, proposal: Proposal, u: Array) -> Proposal:
     u = _some(u)
     if len(proposal.components) == 1:
         move.learn_metric(u)
-    proposal = Proposal(proposal.components, proposal.weights, max(proposal.df / 2, 4))
+    proposal = Proposal(proposal.components, proposal.weights, proposal.tails.heavier())
     for _ in range(4):
         proposal = proposal.refitted(u, np.ones(len(u)))
     return proposal

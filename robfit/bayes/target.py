@@ -103,9 +103,7 @@ class Space:
         theta = self._rotate(value)
         return self._finish(total(theta), theta, rate)
 
-    def with_prior_gradient(
-        self, u: Array, both: Callable[[Array], tuple[Array, Array]]
-    ) -> tuple[Array, Array]:
+    def with_prior_gradient(self, u: Array, both: Callable[[Array], tuple[Array, Array]]) -> tuple[Array, Array]:
         """`with_prior` and its gradient, from a function that gives a total and its gradient in `theta`."""
         value, rate, turn = self._bend(u)
         theta = self._rotate(value)
@@ -128,9 +126,7 @@ class Space:
 LogDensity = Callable[[Array, bool], Array]
 
 
-def _grouped(
-    priors: list[Prior], power: Array
-) -> tuple[tuple[Array, Array, Array], list[tuple[Array, LogDensity]]]:
+def _grouped(priors: list[Prior], power: Array) -> tuple[tuple[Array, Array, Array], list[tuple[Array, LogDensity]]]:
     """The plain normal priors as (positions, means, SDs), and the rest in groups that share one call."""
     normal, groups = [], defaultdict(list)
     for j, prior in enumerate(priors):
@@ -140,9 +136,7 @@ def _grouped(
         elif not (prior.on_log or (distribution is None and power[j] == 1)):
             groups[distribution, power[j]].append(j)
     at, mean, sd = np.reshape(normal, (-1, 3)).T
-    return (at.astype(int), mean, sd), [
-        (np.array(js), partial(_log_density, *key)) for key, js in groups.items()
-    ]
+    return (at.astype(int), mean, sd), [(np.array(js), partial(_log_density, *key)) for key, js in groups.items()]
 
 
 def _log_density(distribution: Distribution | None, power: float, linear: Array, stretched: bool) -> Array:

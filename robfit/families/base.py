@@ -149,9 +149,7 @@ class Family(ABC):
 
     def latent(self, rng: np.random.Generator, z: Array, *shape: Any) -> Array:
         """A draw of the variance multiplier λ given each z, where the family is a mixture of normals."""
-        raise RobfitError(
-            f"the {self.name} family has no latent λ; use a mixture such as 'student_t' or 'laplace'"
-        )
+        raise RobfitError(f"the {self.name} family has no latent λ; use a mixture such as 'student_t' or 'laplace'")
 
 
 class ScaleMixture(Family):

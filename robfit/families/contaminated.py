@@ -25,7 +25,7 @@ class Contaminated(ScaleMixture):
     def shapes_for_fit(self, n: int, p: int) -> tuple[Shape, ...]:
         # With few rows per coefficient, the narrow part would otherwise close in on the rows it can interpolate.
         epsilon, inflation = self.shapes
-        return replace(epsilon, upper=min(0.5, (n - p) / (16 * p))), inflation
+        return replace(epsilon, upper=0.5 * min(1.0, (n - p) / (8 * p)) ** 4), inflation
 
     def outlier_probability(self, z: Array, *shape: Any) -> Array:
         """The probability that a row with residual z comes from the wide component."""

@@ -38,14 +38,12 @@ class LognormalScale(ScaleMixture):
 
     def shapes_for_fit(self, n: int, p: int) -> tuple[Shape, ...]:
         # The peak of the density grows as exp(ω²/2), which rewards interpolating p rows when n/p is small.
-        return (replace(self.shapes[0], upper=min(_MOST_OMEGA, 0.25 * np.sqrt((n - p) / p))),)
+        return (replace(self.shapes[0], upper=min(_MOST_OMEGA, 0.3 * np.sqrt((n - p) / p))),)
 
     def log_density(self, z: Array, *shape: Any) -> Array:
         omega = np.asarray(shape[0], dtype=float)
         W, A, piece, offset = _peak(z, omega)
-        basis = np.cos(
-            np.arccos(np.minimum(2 * omega.ravel() / _MOST_OMEGA - 1, 1))[:, None] * np.arange(_DEGREE)
-        )
+        basis = np.cos(np.arccos(np.minimum(2 * omega.ravel() / _MOST_OMEGA - 1, 1))[:, None] * np.arange(_DEGREE))
         table = basis @ _correction_table()
         piece = piece + _PIECES * np.arange(omega.size).reshape(omega.shape)
         return (LOG_PEAK + omega**2 / 2) - A * (0.5 + W / 4) + _cubic(table.reshape(4, -1), piece, offset)

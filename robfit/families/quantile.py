@@ -100,9 +100,7 @@ class Quantile(CheckLoss):
 
     def __post_init__(self) -> None:
         if not (isinstance(self.q, Real) and 0 < self.q < 1):
-            raise RobfitError(
-                f"a quantile must lie strictly between 0 and 1, not {self.q!r}; the median is 0.5"
-            )
+            raise RobfitError(f"a quantile must lie strictly between 0 and 1, not {self.q!r}; the median is 0.5")
 
     @property
     def name(self) -> str:

@@ -53,9 +53,7 @@ def bootstrap_covariance(estimate: Estimate, plan: Bootstrap) -> Covariance:
     n_jobs = -1 if problem.n * problem.p * plan.resamples > _WORTH_WORKERS else 1
     batch = int(np.clip(5e6 // problem.n, 1, 25))
     run = partial(_refit, estimate)
-    draws = np.array(
-        repeat(run, plan.resamples, seed=plan.seed, batch=batch, n_jobs=n_jobs, label="bootstrap")
-    )
+    draws = np.array(repeat(run, plan.resamples, seed=plan.seed, batch=batch, n_jobs=n_jobs, label="bootstrap"))
     draws = draws[np.isfinite(draws).all(axis=1)]
     lost = f"{plan.resamples - len(draws)} of {plan.resamples} resamples lacked a rare level or could not be fitted"
     if 4 * len(draws) < plan.resamples:

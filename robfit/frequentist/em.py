@@ -75,18 +75,14 @@ def maximise(
             direction[free] = newton
             decrement = gradient @ direction
         if decrement < _NEWTON_RANGE * likelihood.n:
-            step = _search(
-                likelihood, here, direction, bounds, "Newton", tries=1 if decrement < tolerance else 4
-            )
+            step = _search(likelihood, here, direction, bounds, "Newton", tries=1 if decrement < tolerance else 4)
         if decrement < tolerance:
             return Ascent([*path, step] if step else path, True, information)
         if step is None:
             step = _em_step(likelihood, local, here, bounds)
             if step.value - here.value < 1e-4 * likelihood.n:
                 # EM crawls along ridges and off saddles, where the full curvature still shows the way.
-                direction[free] = np.linalg.solve(
-                    made_positive(information[np.ix_(free, free)]), gradient[free]
-                )
+                direction[free] = np.linalg.solve(made_positive(information[np.ix_(free, free)]), gradient[free])
                 leap = _search(likelihood, here, _capped(direction, likelihood), bounds, "Newton", tries=12)
                 step = leap if leap is not None and leap.value > step.value else step
         if step.value <= here.value + 1e-14 * abs(here.value):
@@ -116,9 +112,7 @@ def _capped(direction: Array, likelihood: Likelihood) -> Array:
     return direction / max(reach, 1.0)
 
 
-def _search(
-    likelihood: Likelihood, here: Step, direction: Array, bounds: Array, kind: str, tries: int
-) -> Step | None:
+def _search(likelihood: Likelihood, here: Step, direction: Array, bounds: Array, kind: str, tries: int) -> Step | None:
     """The first of ever shorter steps that raises the likelihood."""
     for halvings in range(tries):
         theta = np.clip(here.theta + direction / 2**halvings, *bounds)
@@ -133,9 +127,7 @@ def _em_step(likelihood: Likelihood, local: Expansion, here: Step, bounds: Array
     gram = weighted_product(local.X, local.weight, local.X)
     direction = np.zeros_like(here.theta)
     shift = solve_positive(gram, local.linear_gradient[:p])
-    direction[:p] = (
-        np.linalg.solve(made_positive(gram), local.linear_gradient[:p]) if shift is None else shift
-    )
+    direction[:p] = np.linalg.solve(made_positive(gram), local.linear_gradient[:p]) if shift is None else shift
     here = _search(likelihood, here, direction, bounds, "EM", tries=20) or here
     return scale_step(likelihood, here, bounds)
 

@@ -68,9 +68,7 @@ class MEstimate(Estimate):
                 bread = np.linalg.inv(weighted_product(X, slope, X))
                 kind = default_kind(problem) if kind == "robust" else kind
                 return sandwich(problem, np.vstack([s * bread @ scores, on_scale]), self.weight(z), kind)
-        return Covariance.withheld(
-            p + 1, "Robust errors are withheld: the rows with weight do not fix the fit."
-        )
+        return Covariance.withheld(p + 1, "Robust errors are withheld: the rows with weight do not fix the fit.")
 
 
 class Huber(MEstimate):
@@ -110,9 +108,7 @@ def _huber(likelihood: Likelihood, start: Array) -> tuple[Array, bool]:
     with warnings.catch_warnings(action="ignore"):
         fitted = RLM(residual / unit, X, M=HuberT(_HUBER_TUNING)).fit(maxiter=500, tol=1e-10, conv="coefs")
     scale = np.median(np.abs(fitted.resid)) / special.ndtri(0.75)
-    return np.append(start + unit * fitted.params, np.log(unit * scale)), fitted.fit_history[
-        "iteration"
-    ] < 500
+    return np.append(start + unit * fitted.params, np.log(unit * scale)), fitted.fit_history["iteration"] < 500
 
 
 class MM(MEstimate):

@@ -6,12 +6,15 @@ import numpy as np
 
 from robfit.arrays import Array
 from robfit.covariance import Covariance, default_kind, sandwich
-from robfit.expansion import Expansion, solve_positive
+from robfit.expansion import Expansion, made_positive, solve_positive, weighted_product
 from robfit.frequentist.em import maximise, maximise_from, search_bounds
 from robfit.frequentist.estimate import Estimate
 from robfit.frequentist.profile import Profile
 from robfit.likelihood import Likelihood
 from robfit.problem import Problem
+
+# Curvature is averaged over this many standard errors, and replaces the peak's when that is this many times larger.
+_REACH, _MISLEADING = 3.5, 2.0
 
 
 class MaximumLikelihood(Estimate):
@@ -37,9 +40,7 @@ class MaximumLikelihood(Estimate):
         best, first = self.maxima[0], self.problem.likelihood.first_shape
         if not self.converged:
             self.notes.append(f"The fit did not converge in {len(self.path) - 1} steps; do not rely on it.")
-        for shape, natural, at in zip(
-            self.shapes, self.problem.family.shapes, self.theta[first:], strict=True
-        ):
+        for shape, natural, at in zip(self.shapes, self.problem.family.shapes, self.theta[first:], strict=True):
             if at not in shape.working_bounds:
                 continue
             value = at ** (1 / shape.power)
@@ -72,9 +73,32 @@ class MaximumLikelihood(Estimate):
         return Expansion(self.problem.likelihood, self.theta)
 
     @cached_property
+    def _averaged(self) -> Array | None:
+        """The coefficients' information averaged over the range of their intervals, if the peak misleads.
+
+        With a sharply peaked density the fit passes through a few rows, and the curvature there can be a hundred
+        times what the likelihood has a standard error away.
+        """
+        local, family, p = self._local, self.problem.likelihood.family, self.problem.p
+        X = local.X / local.s
+        observed = averaged = made_positive(weighted_product(X, family.curvature(local.z, *local.shape), X))
+        twice = 2 * family.log_density(local.z, *local.shape)
+        for _ in range(30):
+            reach = _REACH * np.sqrt(np.vecdot(np.linalg.inv(averaged) @ X, X, axis=0)) + 1e-9
+            ends = sum(family.log_density(local.z + side * reach, *local.shape) for side in (1, -1))
+            before, averaged = averaged, made_positive(weighted_product(X, (twice - ends) / reach**2, X))
+            if np.linalg.slogdet(before)[1] - np.linalg.slogdet(averaged)[1] < 0.03 * p:
+                break
+        flattening = (np.linalg.slogdet(observed)[1] - np.linalg.slogdet(averaged)[1]) / p
+        return averaged if flattening > np.log(_MISLEADING) else None
+
+    @cached_property
     def _bread(self) -> Array | None:
         """The inverse information, with shapes on a bound held fixed; None where it is singular."""
-        information = self._local.information()
+        information, p = self._local.information(), self.problem.p
+        if self._averaged is not None:
+            information[:p] = information[:, :p] = 0
+            information[:p, :p] = self._averaged
         inside = (self.bounds[0] < self.theta) & (self.theta < self.bounds[1])
         # One shape on its bound can leave another without effect, as ε = 0 does k.
         for free in (inside, np.isinf(self.bounds[0])):
@@ -86,15 +110,18 @@ class MaximumLikelihood(Estimate):
         return None
 
     def covariance(self, kind: str) -> Covariance:
-        problem = self.problem
-        if self._bread is None:
-            return Covariance.withheld(
-                len(self.theta), "Standard errors are withheld: the likelihood is flat at its maximum."
-            )
-        if kind == "model":
-            return Covariance(self._bread, problem.n - problem.p, "observed information")
-        kind = default_kind(problem) if kind == "robust" else kind
-        return sandwich(problem, self._bread @ self._local.scores(), self._local.weight, kind)
+        problem, local, bread = self.problem, self._local, self._bread
+        if bread is None:
+            return Covariance.withheld(len(self.theta), "Errors are withheld: the likelihood is flat at its maximum.")
+        if kind != "model":
+            kind = default_kind(problem) if kind == "robust" else kind
+            return sandwich(problem, bread @ local.scores(), local.weight, kind)
+        if self._averaged is None:
+            return Covariance(bread, problem.n - problem.p, "observed information")
+        matrix, block, X = bread.copy(), np.s_[: problem.p, : problem.p], local.X / local.s
+        matrix[block] = np.mean(local.slope**2) * bread[block] @ (X @ X.T) @ bread[block]
+        note = "The likelihood peaks sharply where the fit passes through rows, so errors use its average curvature."
+        return Covariance(matrix, problem.n - problem.p, "averaged information", notes=(note,))
 
     def refit(self, likelihood: Likelihood) -> Array:
         ascent = maximise(likelihood, self.theta, self.bounds)
@@ -105,9 +132,7 @@ class MaximumLikelihood(Estimate):
         """The profile likelihood of each shape, by its position in `theta`."""
         likelihood = self.problem.likelihood
         positions = range(likelihood.first_shape, len(self.theta))
-        return (
-            {} if self.withheld else {j: Profile(likelihood, self.maxima, self.bounds, j) for j in positions}
-        )
+        return {} if self.withheld else {j: Profile(likelihood, self.maxima, self.bounds, j) for j in positions}
 
     def own_limits(self, kind: object, level: float) -> dict[int, tuple[float, float]]:
         return {j: profile.limits(level) for j, profile in self.profiles.items()}

@@ -40,9 +40,7 @@ class LeastSquares(Estimate):
             matrix[-1, -1] = 0.5 / self.df
             return Covariance(matrix, self.df, "classical")
         residual = problem.y - self.theta[:-1] @ X
-        influence = np.vstack(
-            [inverse @ X * residual, (residual**2 / np.mean(residual**2) - 1) / (2 * self.df)]
-        )
+        influence = np.vstack([inverse @ X * residual, (residual**2 / np.mean(residual**2) - 1) / (2 * self.df)])
         return sandwich(problem, influence, 1.0, default_kind(problem) if kind == "robust" else kind)
 
     def own_limits(self, kind: object, level: float) -> dict[int, tuple[float, float]]:

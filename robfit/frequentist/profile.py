@@ -64,9 +64,7 @@ class Profile:
             secant = distance + (critical - root) * (distance - last[0]) / np.float64(root - last[1])
             last = distance, root
             bracketed = inside <= secant <= outside
-            distance = min(
-                secant if bracketed else (inside + min(outside, 7 * inside)) / 2 or outside / 2, room
-            )
+            distance = min(secant if bracketed else (inside + min(outside, 7 * inside)) / 2 or outside / 2, room)
             if bracketed and abs(root - critical) < 2e-3:
                 break
         return origin + sign * distance

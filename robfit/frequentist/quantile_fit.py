@@ -50,15 +50,11 @@ class QuantileFit(Estimate):
         """Follow the maximum as a rounded kink sharpens; then, for a scale formula, finish exactly."""
         bounds, linear = search_bounds(likelihood), isinstance(likelihood.scale, LinearScale)
         for width in 0.3 ** np.arange(1, 5 if linear else 17):
-            theta = maximise(
-                replace(likelihood, family=RoundedCheckLoss(self.family, width)), theta, bounds
-            ).theta
+            theta = maximise(replace(likelihood, family=RoundedCheckLoss(self.family, width)), theta, bounds).theta
         p, here = likelihood.p, Step("start", theta, likelihood.value(theta))
         for _ in range(50 if linear and not self.problem.collapsed_rows(theta).size else 0):
             *columns, y = likelihood.data * np.exp(-likelihood.log_scale(here.theta))
-            theta = np.append(
-                solve_quantile(np.transpose(columns), y, self.q, theta[:p]).beta, here.theta[p:]
-            )
+            theta = np.append(solve_quantile(np.transpose(columns), y, self.q, theta[:p]).beta, here.theta[p:])
             before, here = here.value, Step("LP", theta, likelihood.value(theta))
             for _ in range(3):
                 here = scale_step(likelihood, here, bounds)

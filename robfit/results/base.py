@@ -56,9 +56,7 @@ class Result(ABC):
         """The numbers of `tidy`."""
 
     @abstractmethod
-    def _contrast_columns(
-        self, contrasts: Array, offset: Array, level: float, kind: Errors
-    ) -> dict[str, Any]:
+    def _contrast_columns(self, contrasts: Array, offset: Array, level: float, kind: Errors) -> dict[str, Any]:
         """The same for ``contrasts @ theta + offset``."""
 
     @abstractmethod
@@ -90,16 +88,12 @@ class Result(ABC):
         covariance = self._covariance(kind)
         used = contrasts.any(axis=0)
         # Parameters that are undefined (the log of a scale of zero) must not spoil the others.
-        estimate = (
-            np.where(contrasts[:, used] != 0, contrasts[:, used] * self._theta[used], 0).sum(axis=1) + offset
-        )
+        estimate = np.where(contrasts[:, used] != 0, contrasts[:, used] * self._theta[used], 0).sum(axis=1) + offset
         error = covariance.std_errors(contrasts)
         half = special.stdtrit(covariance.df, (1 + level) / 2) * error
         return {"estimate": estimate, "std_error": error, "lower": estimate - half, "upper": estimate + half}
 
-    def _table(
-        self, parts: Sequence[str], terms: Sequence[str], columns: dict[str, Any], kind: Errors
-    ) -> pd.DataFrame:
+    def _table(self, parts: Sequence[str], terms: Sequence[str], columns: dict[str, Any], kind: Errors) -> pd.DataFrame:
         first = {name: columns.pop(name) for name in ("estimate", "std_error", "lower", "upper")}
         return pd.DataFrame({"part": parts, "term": terms, **first, "errors": str(kind), **columns})
 
@@ -142,9 +136,7 @@ class Result(ABC):
     def params(self) -> pd.Series:
         """The location coefficients, by term."""
         p, parameters = self._problem.p, self._problem.parameters
-        return pd.Series(
-            parameters.matrix[:p, :p] @ self._theta[:p] + parameters.offset[:p], parameters.terms[:p]
-        )
+        return pd.Series(parameters.matrix[:p, :p] @ self._theta[:p] + parameters.offset[:p], parameters.terms[:p])
 
     @numerics()
     def vcov(self, errors: Errors | None = None) -> pd.DataFrame:
@@ -227,9 +219,7 @@ class Result(ABC):
         kind, rows = self._kind(errors), Rows(self._problem, data, interval == "prediction")
         limits = self._location_limits if interval == "location" else self._prediction_limits
         lower, upper = limits(rows, level, kind)
-        return pd.DataFrame(
-            {"estimate": rows.mean(self._theta), "lower": lower, "upper": upper}, index=rows.index
-        )
+        return pd.DataFrame({"estimate": rows.mean(self._theta), "lower": lower, "upper": upper}, index=rows.index)
 
     def _location_errors(self, rows: Rows, kind: Errors) -> Array:
         contrasts = np.zeros((rows.likelihood.n, len(self._theta)))

@@ -16,21 +16,15 @@ def parse_contrast(text: str | Mapping[str, float], parameters: Parameters) -> A
     size = len(parameters.names)
     unit = np.eye(size + 1)
     if isinstance(text, Mapping):
-        weights = sum(
-            (w * unit[parameters.position(name, "the contrast")] for name, w in text.items()), 0 * unit[0]
-        )
+        weights = sum((w * unit[parameters.position(name, "the contrast")] for name, w in text.items()), 0 * unit[0])
     elif isinstance(text, str):
         weights = _read(text, parameters, unit)
     else:
         raise RobfitError(f"a contrast is text such as 'g[T.c] - g[T.b]', not {text!r}")
     if not (weights[:-1].any() and np.isfinite(weights).all()):
-        raise RobfitError(
-            f"the contrast {text!r} involves no coefficient, or has a weight that is not finite"
-        )
+        raise RobfitError(f"the contrast {text!r} involves no coefficient, or has a weight that is not finite")
     for j in np.flatnonzero((weights[:-1] != 0) & (parameters.power != 1)):
-        raise RobfitError(
-            f"a contrast combines coefficients, and {parameters.names[j]} is not one; see tidy()"
-        )
+        raise RobfitError(f"a contrast combines coefficients, and {parameters.names[j]} is not one; see tidy()")
     return weights
 
 

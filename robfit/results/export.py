@@ -7,9 +7,7 @@ from robfit.errors import RobfitError
 from robfit.problem import Problem
 
 
-def to_data_tree(
-    problem: Problem, chains: int, values: Array, log_likelihood: Array, simulated: Array
-) -> Any:
+def to_data_tree(problem: Problem, chains: int, values: Array, log_likelihood: Array, simulated: Array) -> Any:
     """A DataTree from arrays that have a row for each draw, chain by chain."""
     try:
         from arviz_base import from_dict

@@ -52,9 +52,7 @@ class Fit(Result):
             why = f"does not apply to {self._estimate.method}"
             if clustered != (errors in CR_KINDS):
                 why = "would ignore the clusters" if clustered else "needs a cluster column in the model"
-            raise RobfitError(
-                f"errors={errors!r} {why}; this fit takes {listing(map(repr, kinds))}, or a Bootstrap"
-            )
+            raise RobfitError(f"errors={errors!r} {why}; this fit takes {listing(map(repr, kinds))}, or a Bootstrap")
         return errors
 
     def _new_covariance(self, kind: Errors) -> Covariance:
@@ -64,9 +62,7 @@ class Fit(Result):
             return bootstrap_covariance(self._estimate, kind)
         return self._estimate.covariance(kind)
 
-    def _contrast_columns(
-        self, contrasts: Array, offset: Array, level: float, kind: Errors
-    ) -> dict[str, Any]:
+    def _contrast_columns(self, contrasts: Array, offset: Array, level: float, kind: Errors) -> dict[str, Any]:
         columns = self._wald(contrasts, offset, level, kind)
         t = np.abs(columns["estimate"] / columns["std_error"])
         return columns | {"p_value": 2 * special.stdtr(self._covariance(kind).df, -t)}
@@ -136,9 +132,7 @@ class Fit(Result):
         first = problem.likelihood.first_shape
         theta[:, first:] = np.clip(theta[:, first:], *problem.likelihood.shape_bounds)
         # Residuals are smaller than new errors, having been fitted.
-        errors = self._error_quantiles(stratified(rng, count), theta) * np.sqrt(
-            problem.n / (problem.n - problem.p)
-        )
+        errors = self._error_quantiles(stratified(rng, count), theta) * np.sqrt(problem.n / (problem.n - problem.p))
         return np.where(np.isnan(location_error), np.nan, rows.limits(theta, errors, level))
 
     def _new_errors(self, rng: np.random.Generator, count: int, rows: int) -> tuple[Array, Array]:

@@ -96,9 +96,7 @@ class Posterior(Result):
         t = columns.pop("estimate") / columns["std_error"]
         return columns | {"prob_positive": special.stdtr(self._covariance("robust").df, t)}
 
-    def _contrast_columns(
-        self, contrasts: Array, offset: Array, level: float, kind: Errors
-    ) -> dict[str, Any]:
+    def _contrast_columns(self, contrasts: Array, offset: Array, level: float, kind: Errors) -> dict[str, Any]:
         values = self._inference.theta @ contrasts.T + offset
         diagnostics = Diagnostics(values.T.reshape(-1, *self._run.diagnostics.draws.shape[1:]))
         columns = self._from_draws(values, diagnostics, level)
@@ -160,9 +158,7 @@ class Posterior(Result):
         means = row_means(problem.likelihood, summaries, len(theta))
         scores = self._inference.loo[0]
         own = {"scale": means["scale"] * problem.unit, "weight": means["weight"] ** power}
-        return (
-            means | own | {"elpd": self._elpd, "pareto_k": scores.pareto_k, "p_loo": scores.lpd - scores.elpd}
-        )
+        return means | own | {"elpd": self._elpd, "pareto_k": scores.pareto_k, "p_loo": scores.lpd - scores.elpd}
 
     def _row_columns(self) -> dict[str, Array]:
         return dict(self._row_means)
@@ -177,9 +173,7 @@ class Posterior(Result):
                 f"R-hat {diagnostics.rhat.max():.3f}. Use fewer terms or firmer priors before relying on it."
             )
         if (self._inference.trial.proposal.weights > 0.1).sum() > 1:
-            notes.append(
-                "The posterior has more than one mode, so its mean may lie between them; plot the draws."
-            )
+            notes.append("The posterior has more than one mode, so its mean may lie between them; plot the draws.")
         scores, recomputed = self._inference.loo
         if (unscored := np.flatnonzero(np.isnan(scores.elpd))).size:
             notes.append(
@@ -187,13 +181,9 @@ class Posterior(Result):
                 "coefficient or the scale undetermined."
             )
         if recomputed.size:
-            notes.append(
-                f"LOO was recomputed without importance sampling for {name_rows(recomputed)} (high Pareto k)."
-            )
+            notes.append(f"LOO was recomputed without importance sampling for {name_rows(recomputed)} (high Pareto k).")
         if self.design.cluster is not None:
-            notes.append(
-                "LOO predicts rows, not new clusters; its standard errors sum the scores within clusters."
-            )
+            notes.append("LOO predicts rows, not new clusters; its standard errors sum the scores within clusters.")
         return notes
 
     def _shape_draws(self, theta: Array) -> list[Array]:
@@ -204,12 +194,8 @@ class Posterior(Result):
         theta, p = self._inference.theta, self._problem.p
         theta = theta[self._inference.thinned(max(2000, 2e7 / max(rows.likelihood.n, 1)))].copy()
         if kind == "robust":
-            roots = [
-                np.linalg.eigh(np.nan_to_num(self._covariance(k).matrix[:p, :p])) for k in ("model", "robust")
-            ]
-            shrink, grow = (
-                (v * np.maximum(w, 0) ** e) @ v.T for (w, v), e in zip(roots, (-0.5, 0.5), strict=True)
-            )
+            roots = [np.linalg.eigh(np.nan_to_num(self._covariance(k).matrix[:p, :p])) for k in ("model", "robust")]
+            shrink, grow = ((v * np.maximum(w, 0) ** e) @ v.T for (w, v), e in zip(roots, (-0.5, 0.5), strict=True))
             theta[:, :p] = self._theta[:p] + (theta[:, :p] - self._theta[:p]) @ shrink @ grow
         return theta
 
@@ -220,19 +206,11 @@ class Posterior(Result):
 
     def _prediction_limits(self, rows: Rows, level: float, kind: Errors) -> Array:
         theta = self._predictive_draws(rows, kind)
-        theta = np.tile(
-            theta, (int(np.clip(4e6 / max(rows.likelihood.n, 1) / len(theta), 1, 1 + 2e4 / len(theta))), 1)
-        )
+        theta = np.tile(theta, (int(np.clip(4e6 / max(rows.likelihood.n, 1) / len(theta), 1, 1 + 2e4 / len(theta))), 1))
         u = stratified(self._inference.stream("predict"), len(theta))
-        errors = self._problem.likelihood.family.quantile(
-            u, *(shape[:, 0] for shape in self._shape_draws(theta))
-        )
+        errors = self._problem.likelihood.family.quantile(u, *(shape[:, 0] for shape in self._shape_draws(theta)))
         limits = rows.limits(theta, errors, level)
-        return (
-            limits
-            if kind == "model"
-            else np.where(np.isnan(self._location_errors(rows, kind)), np.nan, limits)
-        )
+        return limits if kind == "model" else np.where(np.isnan(self._location_errors(rows, kind)), np.nan, limits)
 
     def _errors_for(self, theta: Array, rng: np.random.Generator, rows: int) -> Array:
         return self._problem.likelihood.family.sample(rng, (len(theta), rows), *self._shape_draws(theta))
@@ -283,13 +261,8 @@ class Posterior(Result):
     def prior_pull(self, fit: Fit) -> pd.Series:
         """The posterior's mode minus the maximum likelihood estimate in `fit`, a fit of the same model and data."""
         problem, parameters = self._problem, self._problem.parameters
-        if (
-            not np.array_equal(fit._problem.parameters.matrix, parameters.matrix)
-            or np.isneginf(fit._theta).any()
-        ):
-            raise RobfitError(
-                "prior_pull needs a fit of the same model to the same rows, with a positive scale"
-            )
+        if not np.array_equal(fit._problem.parameters.matrix, parameters.matrix) or np.isneginf(fit._theta).any():
+            raise RobfitError("prior_pull needs a fit of the same model to the same rows, with a positive scale")
         # OLS reports σ with n − p, which is not the maximum.
         peak = problem.start_at(fit._theta[:-1]) if fit.glance()["method"] == "OLS" else fit._theta
         mode, peak = parameters.natural(parameters.linear(np.array([self._inference.mode(peak), peak])))

@@ -69,9 +69,7 @@ def _new_weights(frame: pd.DataFrame, column: str | None) -> Array:
         )
     weights = pd.to_numeric(frame[column], errors="coerce").to_numpy(dtype=float, na_value=np.nan)
     if (bad := ~(weights > 0) & frame[column].notna().to_numpy()).any():
-        raise RobfitError(
-            f"weights must be positive numbers, but {column!r} has {frame[column][bad].iloc[0]!r}"
-        )
+        raise RobfitError(f"weights must be positive numbers, but {column!r} has {frame[column][bad].iloc[0]!r}")
     return weights
 
 

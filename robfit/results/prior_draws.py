@@ -27,9 +27,7 @@ class PriorDraws:
     responses: pd.DataFrame
 
 
-def draw_from_priors(
-    problem: Problem, priors: list[Prior], count: int, rng: np.random.Generator
-) -> PriorDraws:
+def draw_from_priors(problem: Problem, priors: list[Prior], count: int, rng: np.random.Generator) -> PriorDraws:
     """At most `count` draws: fewer where the responses would pass 50 million cells."""
     parameters, likelihood = problem.parameters, problem.likelihood
     count = min(count, max(int(MOST_CELLS / problem.n), 1))
