@@ -1,32 +1,258 @@
 """The `robfit` command. Heavy libraries load only once the arguments are known to need them."""
 
 import argparse
+import codecs
+import io
+import os
+import re
 import sys
 from collections.abc import Sequence
+from typing import Any, NoReturn
 
-from robfit.errors import RobfitError
+import robfit
+from robfit.errors import RobfitError, listing, suggestion
+from robfit.report.document import Document, Section, visible
+from robfit.report.files import FORMATS, check_target
+from robfit.report.text import spelt_out, to_text
+
+_READING: dict[str, tuple[str, str]] = {
+    "sep": ("CHAR", "the character between cells, or 'tab', or 'space' for aligned text"),
+    "decimal": ("CHAR", "the decimal mark, '.' or ','"),
+    "thousands": ("CHAR", "the mark between thousands"),
+    "encoding": ("NAME", "for text in anything but UTF-8, UTF-16 and Windows-1252"),
+    "header": ("LINE", "the line of the column names, from 1; 0 if there are none"),
+    "footer": ("ROWS", "the number of rows to leave out at the end"),
+    "missing": ("TEXT", "a cell that means missing, in place of NA, <NA>, . and #N/A; repeatable"),
+    "sheet": ("NAME", "a workbook's sheet, by name or counted from 1"),
+    "table": ("NAME", "one of an R file's data frames"),
+}
+_EXAMPLES = """examples:
+  robfit compare outliers "y ~ x" --seed 1
+  robfit compare trial.csv "log(dose) ~ age + arm" --cluster site -o report.html
+  robfit compare engel "foodexp ~ income" --family quantile:0.1 --family quantile:0.9"""
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"robfit: error: {visible(message)}; see '{self.prog} --help'\n")
 
 
 def build_parser() -> argparse.ArgumentParser:
-    """The parser of the command line."""
-    parser = argparse.ArgumentParser(prog="robfit")
-    compare = parser.add_subparsers(required=True).add_parser("compare")
-    compare.add_argument("data")
-    compare.add_argument("formula")
-    compare.add_argument("--family", action="append")
-    compare.add_argument("--seed", type=int)
+    """The parser of the command line.
+
+    Examples
+    --------
+    >>> build_parser().parse_args(["compare", "stars", "log.light ~ log.Te", "--seed", "1"]).seed
+    1
+    """
+    raw = argparse.RawDescriptionHelpFormatter
+    about = "Robust regression, fitted by maximum likelihood and by MCMC, side by side."
+    parser = _Parser("robfit", description=about, epilog=_EXAMPLES, formatter_class=raw, allow_abbrev=False)
+    parser.add_argument("--version", action="version", version=f"robfit {robfit.__version__}")
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+
+    def command(name: str, run: object, purpose: str) -> argparse.ArgumentParser:
+        description = f"{purpose[0].upper()}{purpose[1:]}."
+        own = commands.add_parser(name, help=purpose, description=description, formatter_class=raw)
+        own.allow_abbrev = False
+        own.set_defaults(run=run)
+        return own
+
+    _compare_arguments(command("compare", _compare, "fit several models both ways, and print the report"))
+    command("datasets", _datasets, "list the example data sets")
+    exercises = command("exercises", _exercises, "unpack the course's exercises as notebooks")
+    exercises.add_argument("directory", metavar="DIR", help="the folder for them; existing files are kept")
     return parser
 
 
-def main(arguments: Sequence[str] | None = None) -> int:
-    """Run the command, and return its exit status."""
-    options = build_parser().parse_args(arguments)
-    from robfit import compare, datasets
+def _compare_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.epilog = _EXAMPLES
+    parser.add_argument("data", metavar="DATA", help="a file, - for standard input, or a data set's name")
+    parser.add_argument("formula", metavar="FORMULA", help='as in R, in quotes: "y ~ x + g"')
 
+    add = parser.add_argument_group("models").add_argument
+    add(
+        "--family",
+        action="append",
+        metavar="NAME",
+        help="normal, student_t, laplace and normal_scale (the default four), student_t:4, quantile:0.9, "
+        "lognormal_scale, contaminated, huber or mm; repeatable",
+    )
+    add("--scale", metavar="S", help='every model\'s scale: a formula such as "~ x", mean or log_mean')
+    add("--weights", metavar="COL", help="a column of precision weights")
+    add("--cluster", metavar="COL", help="a column of clusters, for the robust errors")
+    add("--reference", action="append", metavar="COL=LEVEL", help="a factor's baseline; repeatable")
+    add(
+        "--prior",
+        action="append",
+        metavar="NAME=PRIOR",
+        help="flat or a scipy.stats distribution, as in 'nu=expon(scale=2)'; repeatable. Or just: weak",
+    )
+
+    add = parser.add_argument_group("fitting").add_argument
+    add("--only", choices=["frequentist", "bayesian"], help="take one approach")
+    add("--level", type=float, default=0.95, metavar="L", help="the intervals' level (default 0.95)")
+    add("--seed", type=int, metavar="N", help="without one, a seed is drawn and printed")
+    add("--ess", type=int, default=2000, metavar="N", help="the effective sample size (default 2000)")
+
+    add = parser.add_argument_group("output").add_argument
+    add("--format", choices=list(FORMATS.values()), default="text", help="of standard output (default text)")
+    add(
+        "-o",
+        "--output",
+        action="append",
+        metavar="FILE",
+        help=f"also save the report, by suffix: {', '.join(FORMATS)}; repeatable",
+    )
+
+    add = parser.add_argument_group("reading DATA, where the file leaves something open").add_argument
+    for name, (metavar, purpose) in _READING.items():
+        kind, action = int if name in ("header", "footer") else str, "append" if name == "missing" else "store"
+        add(f"--{name}", type=kind, action=action, metavar=metavar, help=purpose)
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run the command, and return its exit status: 2 for a user's mistake."""
+    codecs.register_error("robfit", spelt_out)
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="robfit")
     try:
-        data = datasets.load(options.data) if options.data in datasets.names() else options.data
-        print(compare(options.formula, data, families=options.family, seed=options.seed))
+        options = build_parser().parse_args(arguments)
+        options.run(options)
+        sys.stdout.flush()
     except RobfitError as error:
-        print(f"robfit: {error}", file=sys.stderr)
+        print(f"robfit: error: {visible(error)}", file=sys.stderr)
         return 2
+    except KeyboardInterrupt:
+        print("robfit: interrupted", file=sys.stderr)
+        return 130
+    except BrokenPipeError:
+        # Python flushes once more on exit, which must not fail again.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
     return 0
+
+
+def _compare(options: argparse.Namespace) -> None:
+    for path in options.output or ():
+        check_target(path)
+        if os.path.exists(path) and os.path.exists(options.data) and os.path.samefile(path, options.data):
+            raise RobfitError(f"saving to {path!r} would overwrite the data; choose another name")
+    priors, reference = _priors(options.prior or []), _references(options.reference or [])
+    report = robfit.compare(
+        options.formula,
+        _data(options),
+        families=options.family,
+        only=options.only,
+        seed=options.seed,
+        level=options.level,
+        ess=options.ess,
+        scale=options.scale,
+        priors=priors,
+        weights=options.weights,
+        cluster=options.cluster,
+        reference=reference or None,
+    )
+    # Files first, so that a closed pipe cannot lose them.
+    for path in options.output or ():
+        report.save(path)
+        print(f"robfit: saved {visible(path)}", file=sys.stderr)
+    if options.format != "text" and isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8", errors="robfit")
+    sys.stdout.write(report.render(options.format))
+
+
+def _data(options: argparse.Namespace) -> Any:
+    """The table, with unlabelled rows numbered from 1."""
+    import pandas as pd
+
+    name, names = options.data, robfit.datasets.names()
+    reading = {option: value for option in _READING if (value := getattr(options, option)) is not None}
+    if name in names and not os.path.isfile(name):
+        if reading:
+            flags = listing(f"--{option}" for option in reading)
+            raise RobfitError(f"{name!r} is a built-in data set, not a file to read; leave out {flags}")
+        frame = robfit.datasets.load(name)
+    elif re.fullmatch(r"\w+", name) and not os.path.exists(name):
+        raise RobfitError(f"there is no file or data set called {name!r}; {suggestion(name, names)}")
+    else:
+        if re.fullmatch(r"[1-9]\d?", reading.get("sheet", "")):
+            reading["sheet"] = int(reading["sheet"])
+        frame = robfit.read_table(name, **reading)
+    if frame.index.equals(pd.RangeIndex(len(frame))):
+        frame.index = pd.RangeIndex(1, len(frame) + 1)
+    return frame
+
+
+def _references(texts: Sequence[str]) -> dict[str, str]:
+    pairs = [text.partition("=") for text in texts]
+    for text, (column, _, level) in zip(texts, pairs, strict=True):
+        if not (column and level):
+            raise RobfitError(f"--reference takes COLUMN=LEVEL, as in smoke=never, not {text!r}")
+    return _once_each("--reference", [(column.strip(), level.strip()) for column, _, level in pairs])
+
+
+def _once_each(flag: str, pairs: Sequence[tuple[str, Any]]) -> dict[str, Any]:
+    names = [name for name, _ in pairs]
+    for name in names:
+        if names.count(name) > 1:
+            raise RobfitError(f"{flag} names {name!r} twice; keep one")
+    return dict(pairs)
+
+
+def _priors(texts: Sequence[str]) -> dict[str, Any] | str | None:
+    if "weak" not in texts:
+        return _once_each("--prior", [_prior(text) for text in texts]) or None
+    if len(texts) > 1:
+        raise RobfitError("--prior weak sets every prior, so it cannot be combined with another --prior")
+    return "weak"
+
+
+def _prior(text: str) -> tuple[str, Any]:
+    """A name and its prior. The text is matched as a name and numbers, and never evaluated."""
+    match = re.fullmatch(r"(.+?)=\s*(?:flat|(?:scipy\.)?(?:stats\.)?(\w+)\(([^()]*)\))", text.strip())
+    if not match:
+        raise RobfitError(f"--prior takes NAME=flat or the like of 'nu=expon(scale=2)', not {text!r}")
+    name, kind, inside = match.groups()
+    if kind is None:
+        return name.strip(), "flat"
+    from scipy import stats
+
+    known = {key: value for key, value in vars(stats).items() if isinstance(value, stats.rv_continuous)}
+    if kind not in known:
+        raise RobfitError(
+            f"--prior {text!r}: scipy.stats has no continuous distribution {kind!r}; {suggestion(kind, known)}"
+        )
+    given = [part.rpartition("=") for part in inside.split(",") if inside.strip()]
+    try:
+        named = _once_each("--prior", [(key.strip(), float(value)) for key, sign, value in given if sign])
+        return name.strip(), known[kind](*(float(value) for _, sign, value in given if not sign), **named)
+    except (TypeError, ValueError):
+        takes = ", ".join(filter(None, [known[kind].shapes, "loc", "scale"]))
+        raise RobfitError(f"--prior {text!r}: give plain numbers for {kind}({takes})") from None
+
+
+def _datasets(options: argparse.Namespace) -> None:
+    sections = [
+        Section(
+            f"{entry.name}, {entry.rows} rows",
+            [
+                f"{entry.description}.",
+                f"Source: {entry.source}. Licence: {entry.licence}.",
+                f'robfit compare {entry.name} "{entry.formula}"',
+            ],
+        )
+        for entry in robfit.datasets.catalogue().itertuples()
+    ]
+    print(to_text(Document("Example data sets", sections=sections)))
+
+
+def _exercises(options: argparse.Namespace) -> None:
+    from robfit.exercises import unpack
+
+    written = unpack(options.directory)
+    for path in written:
+        print(visible(path))
+    if not written:
+        print("robfit: every exercise is there already, and was left as it is", file=sys.stderr)

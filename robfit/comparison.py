@@ -242,10 +242,12 @@ class _Lineup:
             self.failures.append(("The high-breakdown check could not be made", error))
             return None
         peers = [r for r in middle if r.model.replace(family="mm", scale=None, priors=None) == model]
-        # A posterior stands in only for a fit that is absent.
+        # A varying scale can absorb bad leverage rows by widening there, which hides the disagreement.
+        peers = [result for result in peers if result.model.scale is None] or peers
         peers = [result for result in peers if isinstance(result, Fit)] or peers
         if peers and disagrees(resistant, peers):
-            why = "the high-breakdown MM fit disagrees with every other model, so a minority of rows steers them"
+            others = listing(k for k, result in [*fits.items(), *posteriors.items()] if result in peers)
+            why = "the high-breakdown MM fit disagrees with {others}, as happens when a few rows steer a fit"
             if only == "bayesian":
                 self.remarks.append(f"Fit family 'mm' as well: {why}.")
             else:

@@ -58,6 +58,8 @@ class Section:
     items: Sequence[str] = ()
     grid: Grid | None = None
     caption: str = ""
+    #: The kinds of plot that belong here, in a format that has room for them.
+    plots: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
@@ -71,6 +73,8 @@ class Document:
 
 def visible(text: object) -> str:
     """Text with its control characters spelt out, so that a name can neither break a line nor move a cursor."""
+    if str(text).isprintable():
+        return str(text)
     return "".join(
         ascii(c)[1:-1] if unicodedata.category(c) in ("Cc", "Cs", "Zl", "Zp") or c in _DIRECTIONS else c
         for c in str(text)

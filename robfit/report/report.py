@@ -1,20 +1,27 @@
 """The report: the results of a comparison, and what can be said of them together."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
+from typing import Any
 
 import pandas as pd
 
-from robfit.errors import listing
+from robfit.errors import RobfitError, check_choice, listing
 from robfit.model import Model
+from robfit.report import files, html, machine
+from robfit.report.differences import difference_table
 from robfit.report.document import Document
 from robfit.report.estimates import KINDS
+from robfit.report.findings import findings
+from robfit.report.latex import to_latex
+from robfit.report.markdown import to_markdown
 from robfit.report.outliers import outlier_table
-from robfit.report.ranking import rank
+from robfit.report.paper import Table, paper_table
+from robfit.report.ranking import Ranking
 from robfit.report.screening import Screening, screen
 from robfit.report.sections import report_document
 from robfit.report.text import to_text
-from robfit.results.base import Result
+from robfit.results.base import Errors, Result
 from robfit.results.fit import Fit
 from robfit.results.posterior import Posterior
 
@@ -50,6 +57,11 @@ class Report:
         sides = (self.fits, self.posteriors)
         return [(label, side[label]) for label in self.models for side in sides if label in side]
 
+    @property
+    def both_ways(self) -> list[str]:
+        """The labels that have both a fit and a posterior."""
+        return [label for label in self.fits if label in self.posteriors]
+
     @cached_property
     def _tidy(self) -> pd.DataFrame:
         distinct = dict.fromkeys(result for _, result in self.results)
@@ -72,8 +84,8 @@ class Report:
         return table.assign(**typed.astype(dict.fromkeys(counts, "Int64")))
 
     @cached_property
-    def _ranking(self) -> tuple[pd.DataFrame, list[str]]:
-        return rank(self.posteriors)
+    def _ranking(self) -> Ranking:
+        return Ranking(self.posteriors)
 
     def ranking(self) -> pd.DataFrame:
         """The posteriors by leave-one-out prediction, best first, indexed by label.
@@ -82,7 +94,11 @@ class Report:
         `group`. Only models of the same quantile of the same response share a group, and differences are
         within it. Where there are several groups, a model that is alone in its own is not ranked.
         """
-        return self._ranking[0].copy()
+        if not self.posteriors:
+            raise RobfitError(
+                "the ranking needs posteriors, and this report has none; drop only='frequentist', or see notes"
+            )
+        return self._ranking.table.copy()
 
     @cached_property
     def _screening(self) -> Screening:
@@ -109,21 +125,42 @@ class Report:
         """
         return self._outliers.copy()
 
+    @cached_property
+    def _differences(self) -> pd.DataFrame:
+        return difference_table(self)
+
+    def differences(self) -> pd.DataFrame:
+        """For each `model` and `term`, why the `posterior_mean` is not the `mle`.
+
+        In posterior SDs, `gap` is their difference, and the sum of `prior_pull` (mode minus MLE) and `skew`
+        (mean minus mode); `mc_error` says how much of it may be sampling noise. `width_ratio` is the credible
+        interval's width over the model-based confidence interval's. `prior_sensitivity` is the mean's shift
+        when the prior's power doubles, and `depends_on_prior` is whether that exceeds 0.1.
+        """
+        if not self.both_ways:
+            raise RobfitError("differences needs a model with both a fit and a posterior; drop only, or see notes")
+        return self._differences.copy()
+
+    @cached_property
+    def _findings(self) -> list[str]:
+        return findings(self, self._ranking, self._screening)
+
     @property
     def findings(self) -> list[str]:
         """A few sentences on what the results show, each from a rule that the manual gives."""
-        return []
+        return list(self._findings)
 
     @property
     def notes(self) -> list[str]:
         """What the reader must know. A note that only some results have begins with their labels."""
-        results, owners = self.results, {}  # type: ignore[var-annotated]
+        results = self.results
+        owners: dict[str, list[tuple[str, Result]]] = {}
         for label, result in results:
             for note in result.notes:
                 owners.setdefault(note, []).append((label, result))
         shared = [note for note, some in owners.items() if len(some) == len(results)]
         own = [f"{self._name(some)}: {note}" for note, some in owners.items() if len(some) < len(results)]
-        return [*shared, *self._remarks, *own, *self._ranking[1]]
+        return [*shared, *self._remarks, *own, *self._ranking.notes]
 
     def _name(self, some: Sequence[tuple[str, Result]]) -> str:
         """Some results, for the start of a note."""
@@ -135,9 +172,87 @@ class Report:
             return f"All {noun}s"
         return f"{listing(labels)} {noun}{'s' * (len(labels) > 1)}"
 
+    def plot(
+        self,
+        kind: str,
+        *,
+        models: Any = None,
+        terms: Any = None,
+        x: str | None = None,
+        ax: Any = None,
+    ) -> Any:
+        """A matplotlib figure of some `models` (by label) and `terms`, against the column `x`, or drawn on `ax`.
+
+        `kind` is "fit", "coefficients", "distributions", "residuals", "predictive", "weights", "outliers",
+        "ranking", "nu", "trace", "pairs", "families" or "quantiles".
+        """
+        from robfit.plots import draw
+
+        return draw(kind, self, models=models, terms=terms, x=x, ax=ax)
+
+    def table(
+        self,
+        *,
+        terms: str | Iterable[str] | None = None,
+        labels: Mapping[str, str] | None = None,
+        approach: str | None = None,
+        errors: Errors | None = None,
+        stars: bool = False,
+    ) -> Table:
+        """A table for a paper: models as columns, a standard error under each estimate, counts at the foot.
+
+        Parameters
+        ----------
+        terms : list, optional
+            The rows, in order. A factor stands for all its levels.
+        labels : mapping, optional
+            The names to show for terms and models.
+        approach : "frequentist" or "bayesian", optional
+            By default both, side by side.
+        errors : optional
+            As for `tidy`; by default each result's own.
+        stars : bool
+            Mark p-values under 0.05, 0.01 and 0.001.
+
+        Examples
+        --------
+        >>> import robfit as rf
+        >>> report = rf.compare("y ~ x", rf.datasets.load("outliers"), only="frequentist")
+        >>> report.table(terms=["x"], labels={"x": "Dose"}).render("latex").splitlines()[0]
+        '\\\\begin{tabular}{lrrrr}'
+        """
+        return paper_table(self, terms, labels, approach, errors, stars)
+
+    @cached_property
+    def _text(self) -> str:
+        return to_text(report_document(self))
+
     @cached_property
     def _document(self) -> Document:
-        return report_document(self)
+        return report_document(self, self._differences if self.both_ways else None)
+
+    def render(self, format: str = "text") -> str:
+        """The report as "text", "markdown", "latex", "html" (a page with its plots), "csv" or "json"."""
+        check_choice("format", format, list(files.FORMATS.values()))
+        writers = {
+            "text": lambda: self._text,
+            "markdown": lambda: to_markdown(self._document),
+            "latex": lambda: to_latex(self._document),
+            "html": lambda: html.to_page(self._document, html.draw_figures(self, self._document)),
+            "csv": lambda: machine.to_csv(self),
+            "json": lambda: machine.to_json(self),
+        }
+        return writers[format]().rstrip("\n") + "\n"
+
+    def save(self, path: files.Target) -> None:
+        """Write the report in the format of the suffix: .html, .md, .tex, .csv, .json or .txt.
+
+        If that fails, a file that was there stays as it was.
+        """
+        files.save(path, self.render)
 
     def __repr__(self) -> str:
-        return to_text(self._document)
+        return self._text
+
+    def _repr_html_(self) -> str:
+        return html.to_fragment(self._document)

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 from scipy import special
 
 from robfit.arrays import Array
@@ -11,7 +12,8 @@ from robfit.runtime import numerics
 
 #: The chance, by Bonferroni's bound, that a clean data set has any row flagged.
 FAMILY_LEVEL = 0.025
-_SCALE_LEVEL = 0.1
+_SCALE_LEVEL, _STRONG_SCALE_LEVEL = 0.1, 0.001
+_ISOLATED = 1e-6
 _DOUBTFUL = 2.5
 _LEVERAGE_LEVEL = 0.01
 _ROWS_PER_COEFFICIENT = 10
@@ -26,6 +28,8 @@ class Screening:
     z: Array
     p_value: Array
     remote: Array
+    #: The p-value of a constant scale among the other rows.
+    constant_scale: float
 
 
 @numerics()
@@ -42,7 +46,7 @@ def screen(design: Design, residual: Array) -> Screening:
         kept, error, z, p_value = cloud.take_back(kept & (p_value >= 1))
     rows = np.flatnonzero(~kept)
     expected = (design.y - error / cloud.root)[rows]
-    return Screening(rows, expected, z[rows], p_value[rows], _remote(design, kept))
+    return Screening(rows, expected, z[rows], p_value[rows], _remote(design, kept), cloud.evidence)
 
 
 class _Cloud:
@@ -57,7 +61,11 @@ class _Cloud:
         _, value, counts = np.unique(design.y, return_inverse=True, return_counts=True)
         near = np.abs(self.r) <= np.median(np.abs(self.r)) + self.rounding
         self.untied = ~(near & (counts[value] > max(3, n / 10)))
-        self.Z = _scale_columns(X, design.y - residual)
+        columns = _scale_columns(X, design.y - residual)
+        #: The p-value of a constant scale among the rows last kept.
+        self.evidence = 1.0
+        self.Z = _basis(columns, n)
+        self.ranks = _basis([pd.Series(x).rank().to_numpy() for x in columns], n)
 
     def take_back(self, kept: Array) -> tuple[Array, Array, Array, Array]:
         """Grow `kept` until every other row is significantly far; also each row's error, z and adjusted p."""
@@ -77,44 +85,44 @@ class _Cloud:
         if scale <= self.rounding:
             off = (np.abs(error) > 10 * self.rounding) & (h < 1e6)
             return error, np.where(off, error * np.inf, 0), 1.0 * ~off
-        variance = scale**2 * (1 + h)
-        used &= h < 0.99
-        if self._scale_varies(error / np.sqrt(np.abs(1 - h)), used):
+        z, used = error / (scale * np.sqrt(1 + h)), used & (h < 0.99)
+        self.evidence = self._constant_scale(error / np.sqrt(np.abs(1 - h)), used)
+        if self.evidence < _SCALE_LEVEL:
+            # Far outside the cloud a varying scale is a guess, which needs strong evidence.
+            inside = (h * kept.sum() < special.chdtri(p, _ISOLATED)) | (self.evidence < _STRONG_SCALE_LEVEL)
             for _ in range(2):
-                scales, doubt = self._scales(np.abs(error) / np.sqrt(np.abs(1 - h)), used)
-                Q = self.Q / scales[:, None]
-                error, h = _regress(Q, self.r / scales, 1.0 * kept)
+                size = np.abs(error) / np.sqrt(np.abs(1 - h))
+                scales, doubt = self._scales(size, used)
+                scales *= size[used].mean()
+                error, h = _regress(self.Q / scales[:, None], self.r / scales, 1.0 * kept)
                 error *= scales
-            variance, row_df = scales**2 * (1 + h), np.minimum(df, 1 / (2 * doubt))
-        z, p_value = error / np.sqrt(variance), np.ones(n)
-        far = np.abs(z) > 2
+            z = np.where(inside, error / (scales * np.sqrt(1 + h)), z)
+            row_df = np.where(inside, np.minimum(df, 1 / (2 * doubt)), df)
+        p_value, far = np.ones(n), np.abs(z) > 2
         p_value[far] = np.minimum(1, 2 * n * special.stdtr(row_df[far], -np.abs(z[far])))
         return error, z, p_value
 
-    def _scale_varies(self, error: Array, used: Array) -> bool:
-        """Glejser's test: do the predictors explain the size of the errors?"""
-        m, k = used.sum(), self.Z.shape[1]
+    def _constant_scale(self, error: Array, used: Array) -> float:
+        """The p-value of Glejser's test, on the predictors' ranks so that one remote row cannot decide it."""
+        m, k = used.sum(), self.ranks.shape[1]
         if k < 2 or m < k + 3:
-            return False
+            return 1.0
         size = np.where(used, np.abs(error), 0)
-        left = _regress(self.Z, size, 1.0 * used)[0][used]
-        return bool(special.chdtrc(k - 1, m * (1 - left.var() / size[used].var())) < _SCALE_LEVEL)
+        left = _regress(self.ranks, size, 1.0 * used)[0][used]
+        return float(special.chdtrc(k - 1, m * (1 - left.var() / size[used].var())))
 
     def _scales(self, size: Array, used: Array) -> tuple[Array, Array]:
         """Each row's scale, the wider of a log-linear and a linear fit, and the variance of its log."""
-        Z, size = self.Z, np.where(used, size, 0)
-        mean = np.full(len(size), size[used].mean())
-        inverse = np.linalg.pinv((Z.T * used) @ Z, hermitian=True)
-        for _ in range(8):
-            step = Z @ (inverse @ (Z.T @ np.where(used, size / mean - 1, 0)))
-            mean *= np.exp(step / max(1, np.abs(step[used]).max()))
-        linear = (
-            size
-            - _regress(Z, size / mean[used].min(), np.where(used, mean[used].min() / mean, 0) ** 2)[0]
-            * mean[used].min()
-        )
-        doubt = (np.pi / 2 - 1) * np.einsum("ij,ij->i", Z @ inverse, Z)
-        return np.sqrt(np.pi / 2) * np.maximum(mean, linear), doubt
+        Z, size = self.Z, np.where(used, size / size[used].mean(), 0)
+        curved, solver = np.ones(len(size)), np.linalg.pinv((Z.T * used) @ Z, hermitian=True)
+        for _ in range(6):
+            step = Z @ (solver @ (Z.T @ np.where(used, size / curved - 1, 0)))
+            curved *= np.exp(step / max(1, np.abs(step[used]).max()))
+        # Beyond the kept rows the scale may go on growing, but not exponentially.
+        curved = np.clip(curved, max(curved[used].min(), 1e-6), curved[used].max())
+        straight = size - _regress(Z, size, used / curved**2)[0]
+        doubt = (np.pi / 2 - 1) * np.einsum("ij,ij->i", Z @ solver, Z)
+        return np.sqrt(np.pi / 2) * np.maximum(curved, straight), np.minimum(doubt, doubt[used].max())
 
 
 def _regress(X: Array, y: Array, weight: Array) -> tuple[Array, Array]:
@@ -125,12 +133,16 @@ def _regress(X: Array, y: Array, weight: Array) -> tuple[Array, Array]:
     return y - X @ (inverse @ (weighted @ y)), np.einsum("ij,ij->i", X @ inverse, X)
 
 
-def _scale_columns(X: Array, fitted: Array) -> Array:
-    """A basis for what the scale may follow: the well-filled columns, or on few rows the fitted value."""
-    n = len(X)
-    columns = [x for x in X.T if 5 <= np.count_nonzero(x != x[0]) <= n and np.count_nonzero(x) >= 5]
-    if n < _ROWS_PER_COEFFICIENT * (len(columns) + 1) and len(columns) > 1:
-        columns = [fitted] if np.ptp(fitted) else []
+def _scale_columns(X: Array, fitted: Array) -> list[Array]:
+    """What the scale may follow: the columns without a rare level, or on few rows the fitted value."""
+    columns = [x for x in X.T if np.ptp(x) and np.count_nonzero(x != np.median(x)) >= 5]
+    if len(X) < _ROWS_PER_COEFFICIENT * (len(columns) + 1) and len(columns) > 1:
+        return [fitted] if np.ptp(fitted) else []
+    return columns
+
+
+def _basis(columns: list[Array], n: int) -> Array:
+    """An orthonormal basis for the columns and a constant."""
     standard = np.column_stack([np.ones(n), *((x - x.mean()) / x.std() for x in columns)])
     values, vectors = np.linalg.eigh(standard.T @ standard)
     sound = values > 1e-10 * n

@@ -7,9 +7,10 @@ import numpy as np
 import pandas as pd
 
 from robfit.errors import listing
+from robfit.model import Model
 from robfit.report.document import Cell, Document, Grid, Group, Interval, Section
-from robfit.report.estimates import KINDS, in_full, side_by_side
-from robfit.report.numbers import last_place, number, percent
+from robfit.report.estimates import KINDS, in_full, side_by_side, term_title
+from robfit.report.numbers import MISSING, last_place, number, percent
 from robfit.report.ranking import quantile_of
 from robfit.results.base import Result
 from robfit.results.posterior import Posterior
@@ -20,30 +21,32 @@ if TYPE_CHECKING:
 _MOST_ROWS = 10
 
 
-def report_document(report: "Report") -> Document:
-    """Everything that a report prints, in reading order."""
+def report_document(report: "Report", differences: pd.DataFrame | None = None) -> Document:
+    """A report in reading order. The terminal's form leaves out the table of `differences`."""
     tidy, results = report.tidy(), report.results
     formulas = list(dict.fromkeys(model.formula for model in report.models.values()))
     labels = {label: _with_target(label, result) for label, result in results}
     constant = {label for label, model in report.models.items() if model.scale is None}
     location = tidy.part == "location"
     sections = [
-        Section("Findings", report.findings),
+        Section("Findings", report.findings, plots=["fit"]),
         Section(
             "Coefficients",
-            grid=side_by_side(tidy[location], labels, constant) if location.any() else None,
-            caption="A model-based interval trusts the error model, and a robust one does not.",
+            grid=side_by_side(tidy[location], labels, constant),
+            caption="A model-based interval trusts the model's errors; a robust one does not.",
+            plots=["coefficients", "quantiles"],
         ),
-        Section("Scale and shape", grid=side_by_side(tidy[~location], labels, constant)),
-        _ranking(report.ranking()) if report.posteriors else Section(""),
+        Section("Scale and shape", grid=side_by_side(tidy[~location], labels, constant), plots=["nu"]),
+        _ranking(report.ranking()) if len(report.posteriors) > 1 else None,
         _outliers(report.outliers()),
+        None if differences is None else _differences(differences, constant),
         _models(report, len(formulas) > 1),
         _priors(report.posteriors),
         Section("Notes", report.notes),
     ]
     seeds = [posterior.glance()["seed"] for posterior in list(report.posteriors.values())[:1]]
     facts = _facts(results[0][1], report.level) + [f"seed {seed}" for seed in seeds]
-    return Document(listing(formulas, most=3), facts, [s for s in sections if s.items or s.grid])
+    return Document(listing(formulas, most=3), facts, [s for s in sections if s and (s.items or s.grid)])
 
 
 def result_document(result: Result, level: float = 0.95) -> Document:
@@ -64,7 +67,7 @@ def result_document(result: Result, level: float = 0.95) -> Document:
         Section("Notes", result.notes),
     ]
     facts = [summary["family"], summary["method"], f"target: {summary['target']}"]
-    facts += [f"scale: {_scale(result)}"] * (model.scale is not None)
+    facts += [f"scale: {_scale(model)}"] * (model.scale is not None)
     return Document(model.formula, facts + _facts(result, level), [s for s in sections if s.items or s.grid])
 
 
@@ -81,9 +84,9 @@ def _with_target(label: str, result: Result) -> str:
     return label if q == "0.5" or q in label else f"{label} (q = {q})"
 
 
-def _scale(result: Result) -> str:
-    scale = result.model.scale
-    return "constant" if scale is None else scale if isinstance(scale, str) else "a function of the mean"
+def _scale(model: Model) -> str:
+    scale = model.scale
+    return scale if isinstance(scale, str) else "a function of the mean"
 
 
 def _ranking(ranking: pd.DataFrame) -> Section:
@@ -97,12 +100,12 @@ def _ranking(ranking: pd.DataFrame) -> Section:
         ]
         groups.append(Group(str(name) * (ranking.group.nunique() > 1), rows))
     grid = Grid(["", "elpd", "SE", "difference", "its SE", "p_loo"], "lrrrrr", groups)
-    return Section("Leave-one-out prediction, best first", grid=grid if groups else None)
+    return Section("Leave-one-out prediction, best first", grid=grid if groups else None, plots=["ranking"])
 
 
-def _outliers(table: pd.DataFrame) -> Section:
+def _outliers(table: pd.DataFrame) -> Section | None:
     if table.empty:
-        return Section("")
+        return None
     worst = table.iloc[np.sort(np.argsort(-table.z.abs().to_numpy(), kind="stable")[:_MOST_ROWS])]
     place = last_place(((worst.observed - worst.expected) / worst.z).abs())
     places = {"observed": place, "expected": place, "z": -1, "em_weight": -3, "posterior_weight": -3}
@@ -115,29 +118,54 @@ def _outliers(table: pd.DataFrame) -> Section:
     ]
     header = ["row", "kind", *(names.get(name, name) for name in places)]
     caption = f"The {len(worst)} furthest of {len(table):,} flagged rows." * (len(worst) < len(table))
-    return Section("Flagged rows", (), Grid(header, "ll".ljust(len(header), "r"), [Group("", rows)]), caption)
+    grid = Grid(header, "ll".ljust(len(header), "r"), [Group("", rows)])
+    return Section("Flagged rows", grid=grid, caption=caption, plots=["outliers", "weights"])
+
+
+def _differences(table: pd.DataFrame, constant: set[str]) -> Section:
+    names = {"gap": "gap", "prior_pull": "prior's pull", "skew": "skew", "mc_error": "Monte Carlo error"}
+    names |= {"width_ratio": "width ratio", "prior_sensitivity": "sensitivity"}
+    groups: dict[str, list[list[Cell]]] = {}
+    for row in table.itertuples():
+        numbers = [f"{value:z.2f}".replace("nan", MISSING) for value in (getattr(row, name) for name in names)]
+        title = term_title(row.part, row.term, row.model not in constant)
+        groups.setdefault(row.model, []).append([title, *numbers, "yes" * row.depends_on_prior])
+    grid = Grid(["", *names.values(), "prior matters"], "lrrrrrrl", [Group(*item) for item in groups.items()])
+    caption = (
+        "The gap is the posterior mean minus the MLE, in posterior SDs. It is the prior's pull plus the skew, "
+        "to within the Monte Carlo error. The width ratio is the credible interval's over the model-based "
+        "confidence interval's. Sensitivity is the mean's shift when the prior's power doubles."
+    )
+    return Section("Why the two approaches differ", grid=grid, caption=caption, plots=["distributions"])
 
 
 def _models(report: "Report", with_formula: bool) -> Section:
-    fits: list[list[Cell]] = []
-    posteriors: list[list[Cell]] = []
+    rows: list[list[Cell]] = []
     details = []
-    for label, result in report.results:
-        summary = result.glance()
-        methods = [result.describe_errors(kind) for kind in KINDS]
-        verdict = "yes" if summary["converged"] else "NO"
-        if isinstance(result, Posterior):
-            verdict += f": ESS {summary['ess_bulk']:,.0f}, R-hat {summary['rhat']:.3f}"
-        method = summary["method"].partition(" (")[0]
-        row = [label, summary["target"], method, "; ".join(filter(None, methods)), verdict]
-        (posteriors if isinstance(result, Posterior) else fits).append(row)
-        model = result.model
+    for label, model in report.models.items():
+        fit, posterior = report.fits.get(label), report.posteriors.get(label)
+        row: list[Cell] = [label, model.family.target]
+        if report.fits:
+            row += [fit.glance()["method"], _errors(fit, KINDS)] if fit else ["", ""]
+        if posterior:
+            summary = posterior.glance()
+            row += [_errors(posterior, KINDS[1:]), f"{summary['ess_bulk']:,.0f}", f"{summary['rhat']:.3f}"]
+        rows.append(row + [""] * 3 * (bool(report.posteriors) and not posterior))
         parts = [model.formula] * with_formula + [model.family.name] * (model.family.name not in label)
-        parts += [f"scale {_scale(result)}"] * (model.scale is not None)
-        details += [f"{label}: {', '.join(parts)}."] * bool(parts)
-    groups = [Group(title, rows) for title, rows in (("Frequentist", fits), ("Bayesian", posteriors)) if rows]
-    header = ["", "target", "method", "errors: model-based; robust", "converged"]
-    return Section("Methods", grid=Grid(header, "lllll", groups), caption=" ".join(dict.fromkeys(details)))
+        parts += [f"scale {_scale(model)}"] * (model.scale is not None)
+        details += [f"{label} has {listing(parts)}."] * bool(parts)
+    if report.posteriors and all(posterior.converged for posterior in report.posteriors.values()):
+        details.append("Every posterior converged; ESS is the smallest and R-hat the largest.")
+    sides = [("", ["", "target"], "ll")]
+    sides += [("Frequentist", ["method", "errors: model; robust"], "ll")] * bool(report.fits)
+    sides += [("Bayesian (emcee)", ["robust errors", "ESS", "R-hat"], "lrr")] * bool(report.posteriors)
+    header, align = [name for side in sides for name in side[1]], "".join(side[2] for side in sides)
+    grid = Grid(header, align, [Group("", rows)], [(title, len(names)) for title, names, _ in sides])
+    return Section("Methods", grid=grid, caption=" ".join(details), plots=["residuals", "predictive", "trace"])
+
+
+def _errors(result: Result, kinds: Sequence[str]) -> str:
+    return "; ".join(result.describe_errors(kind) or "withheld" for kind in kinds)
 
 
 def _priors(posteriors: Mapping[str, Posterior]) -> Section:

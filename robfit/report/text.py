@@ -3,8 +3,9 @@
 import re
 import unicodedata
 from collections.abc import Sequence
+from itertools import groupby
 
-from robfit.report.document import Document, Grid, Interval, Section, visible
+from robfit.report.document import Document, Grid, Group, Interval, Section, visible
 
 WIDTH = 100
 _GAP = "  "
@@ -14,7 +15,7 @@ _PLAIN = {"─": "-", "═": "=", "•": "*", "·": "|", "×": "x", "≤": "<=",
 
 def to_text(document: Document) -> str:
     """The whole document."""
-    lines = [*wrap(document.title), *wrap(" · ".join(document.facts)), "═" * WIDTH]
+    lines = [*wrap(document.title), *filter(None, wrap(" · ".join(document.facts))), "═" * WIDTH]
     for section in document.sections:
         lines += ["", *section_lines(section)]
     return "\n".join(lines)
@@ -89,24 +90,36 @@ def _span(widths: Sequence[int]) -> int:
 
 def _layout(grid: Grid) -> tuple[Grid, list[list[str]], list[int]]:
     """The roomiest form that fits: with brackets, without them, folded, and at last with its text wrapped."""
-    forms = [(g, form) for g in (grid, grid.narrow) if g for form in ("[{}, {}]", "{}, {}", "{} {}")]
-    for most in (WIDTH, 2 * _NARROWEST):
-        for shown, form in forms:
-            cells = _cells(shown, form)
-            widths = [max(map(width, column)) for column in zip(*cells, strict=True)]
-            widths[0] = min(widths[0], most if shown is not grid or not grid.narrow else 2 * _NARROWEST)
-            if _span(widths) <= WIDTH - 2:
-                return shown, cells, widths
+    forms = ("[{}, {}]", "{}, {}", "{} {}") if grid.narrow else ("[{}, {}]",)
+    for form in forms:
+        cells = _cells(grid, form)
+        widths = [max(map(width, column)) for column in zip(*cells, strict=True)]
+        if _span(widths) <= WIDTH - 2:
+            return grid, cells, widths
+    if grid.narrow:
+        return _layout(grid.narrow)
     while _span(widths) > WIDTH - 2:
-        widest = max(range(len(widths)), key=lambda j: widths[j] * (shown.align[j] == "l"))
-        if widths[widest] <= _NARROWEST or shown.align[widest] != "l":
+        widest = max(range(len(widths)), key=lambda j: widths[j] * (grid.align[j] == "l"))
+        if widths[widest] <= _NARROWEST or grid.align[widest] != "l":
             break
         widths[widest] -= 1
-    return shown, cells, widths
+    return grid, cells, widths
+
+
+def _some_columns(grid: Grid, columns: Sequence[int]) -> Grid:
+    above = [title for title, count in grid.spans for _ in range(count)]
+    spans = [(title, len(list(run))) for title, run in groupby(above[j] for j in columns if above)]
+    groups = [Group(title, [[row[j] for j in columns] for row in rows]) for title, rows in grid.groups]
+    return Grid([grid.header[j] for j in columns], "".join(grid.align[j] for j in columns), groups, spans)
 
 
 def _grid_lines(grid: Grid) -> list[str]:
     grid, cells, widths = _layout(grid)
+    if _span(widths) > WIDTH - 2 and (size := len(widths)) > 2:
+        # What is still too wide goes in two tables, parted between spans if there are several.
+        half = size - grid.spans[-1][1] if len(grid.spans) > 2 else (size + 1) // 2
+        left, right = _some_columns(grid, range(half)), _some_columns(grid, [0, *range(half, size)])
+        return [*_grid_lines(left), "", *_grid_lines(right)]
     rows = iter(cells)
 
     def line(row: Sequence[str]) -> list[str]:

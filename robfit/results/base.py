@@ -255,3 +255,23 @@ class Result(ABC):
         kinds = dict.fromkeys(["model", "robust", *self._covariances])
         of_errors = [note for kind in kinds for note in self._covariance(kind).notes]
         return list(dict.fromkeys([*self.design.notes, *own, *of_errors]))
+
+    def plot(self, kind: str, *, models: Any = None, terms: Any = None, x: str | None = None, ax: Any = None) -> Any:
+        """A matplotlib figure, as from `Report.plot`."""
+        from robfit.plots import draw
+
+        return draw(kind, self, models=models, terms=terms, x=x, ax=ax)
+
+    def __repr__(self) -> str:
+        model = self.model
+        return f"<{type(self).__name__} of {model.formula!r}: {model.family.name}, {len(self.design.y):,} rows>"
+
+    def __str__(self) -> str:
+        from robfit.report import sections, text
+
+        return text.to_text(sections.result_document(self))
+
+    def _repr_html_(self) -> str:
+        from robfit.report import html, sections
+
+        return html.to_fragment(sections.result_document(self))

@@ -1,0 +1,62 @@
+"""Output files: the format that a suffix means, and writing that cannot leave half a file."""
+
+import os
+import secrets
+import shutil
+from collections.abc import Callable, Mapping
+from pathlib import Path
+
+from robfit.errors import RobfitError
+
+FORMATS = {".txt": "text", ".csv": "csv", ".json": "json", ".md": "markdown", ".tex": "latex", ".html": "html"}
+
+Target = str | os.PathLike[str]
+
+
+def check_target(path: Target, formats: Mapping[str, str] = FORMATS) -> tuple[Path, str]:
+    """The file that a path leads to and its format, once it is known that the file can be written."""
+    if not isinstance(path, str | os.PathLike):
+        raise RobfitError(f"give a path to save to, such as 'report.html', not {path!r}")
+    name = os.fspath(path)
+    kind = formats.get(os.path.splitext(name)[1].lower())
+    if kind is None:
+        raise RobfitError(f"cannot save {name!r}: end the name with one of {', '.join(formats)}")
+    try:
+        file = Path(os.path.realpath(os.path.expanduser(name)))
+        if not file.parent.is_dir():
+            raise RobfitError(f"there is no folder {str(file.parent)!r}; create it, or choose another")
+        if file.exists() and not (file.is_file() and os.access(file, os.W_OK)):
+            raise RobfitError("it exists, and is not a file that may be replaced; choose another name")
+        # Only trying tells whether a folder takes new files.
+        (probe := _beside(file)).touch(exist_ok=False)
+        probe.unlink()
+    except (OSError, ValueError) as error:
+        raise _refusal(name, error) from None
+    return file, kind
+
+
+def save(path: Target, render: Callable[[str], str], formats: Mapping[str, str] = FORMATS) -> None:
+    """Write `render(format)` as UTF-8. On any failure, a file that was there stays as it was."""
+    file, kind = check_target(path, formats)
+    content, draft = render(kind).encode(errors="backslashreplace"), _beside(file)
+    try:
+        with draft.open("xb") as stream:
+            stream.write(content)
+            stream.flush()
+            os.fsync(stream.fileno())
+        if file.exists():
+            shutil.copymode(file, draft)
+        draft.replace(file)
+    except OSError as error:
+        raise _refusal(os.fspath(path), error) from None
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def _beside(file: Path) -> Path:
+    return file.with_name(f".robfit-{secrets.token_hex(8)}.tmp")
+
+
+def _refusal(name: str, error: Exception) -> RobfitError:
+    reason = f"{error.strerror}; choose another place" if isinstance(error, OSError) else error
+    return RobfitError(f"cannot save {name!r}: {reason}")
