@@ -1,0 +1,38 @@
+"""nutpie on a PyMC model, in the peers' own Python."""
+
+import atexit
+import json
+import subprocess
+import tempfile
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+
+from ..machine import PEERS, RUNS, SECONDS, program
+from .results import Chains
+from .whitened import Whitened
+
+
+@cache
+def _worker() -> subprocess.Popen[str]:
+    """One process serves every request, to pay for its imports once. It ends when its input closes."""
+    command = [program("PEERS_PYTHON", "python3.12"), str(PEERS / "nutpie_worker.py")]
+    worker = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
+    atexit.register(worker.communicate)
+    return worker
+
+
+def sample(problem: Whitened, warm_up: int, draws: int, seed: int) -> list[Chains]:
+    """A run with one BLAS thread and a run with two."""
+    worker = _worker()
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "problem.npz")
+        np.savez(path, y=problem.y, Q=problem.Q, W=problem.W, slopes=problem.slopes)
+        request = [str(path), problem.model, warm_up, draws, seed, RUNS, SECONDS]
+        print(json.dumps(request), file=worker.stdin, flush=True)
+        runs, versions = json.loads(worker.stdout.readline())
+    return [
+        Chains(name, warming, sampling, problem.parameters(np.array(values)), versions)
+        for name, warming, sampling, values in runs
+    ]

@@ -1,0 +1,117 @@
+"""The data sets, and which sizes each job runs on."""
+
+import subprocess
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property, partial
+
+import numpy as np
+import pandas as pd
+from formulaic import model_matrix
+
+import robfit as rf
+
+from .machine import CACHE, program
+
+
+@dataclass
+class Workload:
+    """A frame and an additive model of its columns."""
+
+    name: str
+    frame: pd.DataFrame
+    response: str
+    predictors: list[str]
+    scale_predictors: list[str]
+
+    @property
+    def formula(self) -> str:
+        return f"{self.response} ~ {' + '.join(self.predictors)}"
+
+    @property
+    def scale(self) -> str:
+        return f"~ {' + '.join(self.scale_predictors)}"
+
+    @cached_property
+    def X(self) -> np.ndarray:
+        return np.asarray(model_matrix(self.formula, self.frame).rhs)
+
+    @cached_property
+    def Z(self) -> np.ndarray:
+        return np.asarray(model_matrix(self.scale, self.frame))
+
+    @property
+    def y(self) -> np.ndarray:
+        return self.frame[self.response].to_numpy(float)
+
+    @property
+    def title(self) -> str:
+        return f"{self.name}, {len(self.frame):,} × {self.X.shape[1] - 1}"
+
+
+def simulated(n: int, p: int, seed: int) -> Workload:
+    """t₃ errors on p columns: a factor with four unequal levels, and correlated numbers, a third skewed."""
+    rng = np.random.default_rng([seed, n, p])
+    numbers = 0.8 * rng.normal(size=(n, p - 3)) + 0.6 * rng.normal(size=(n, 1))
+    numbers[:, ::3] = np.exp(0.7 * numbers[:, ::3])
+    level = rng.choice(4, size=n, p=[0.5, 0.25, 0.15, 0.1])
+    frame = pd.DataFrame(numbers).add_prefix("x")
+    frame["g"] = pd.Categorical.from_codes(level, list("abcd"))
+    predictors = list(frame)
+    frame["y"] = 1 + numbers @ rng.normal(size=p - 3) + 0.5 * level + rng.standard_t(3, size=n)
+    return Workload("simulated", frame, "y", predictors, predictors)
+
+
+def shipped(name: str) -> Workload:
+    """One of robfit's own data sets. These are small, so only the first predictor enters the scale."""
+    formula = rf.datasets.catalogue().set_index("name").loc[name, "formula"]
+    response, *predictors = formula.split()[::2]
+    return Workload(name, rf.datasets.load(name), response, predictors, predictors[:1])
+
+
+def diamonds(n: int, factor: str, seed: int) -> Workload:
+    """n of the 53,940 rows of ggplot2's diamonds."""
+    path = CACHE / "diamonds.csv"
+    if not path.exists():
+        export = "write.csv(ggplot2::diamonds, commandArgs(TRUE), row.names = FALSE)"
+        subprocess.run([program("RSCRIPT", "Rscript"), "-e", export, path], check=True)
+    rows = pd.read_csv(path, dtype={factor: "category"}).sample(n, random_state=seed, ignore_index=True)
+    frame = rows[["depth", "table", factor]].assign(log_carat=np.log(rows["carat"]))
+    predictors = list(frame)
+    return Workload("diamonds", frame.assign(log_price=np.log(rows["price"])), "log_price", predictors, predictors)
+
+
+def plan(name: str) -> dict[str, list[Callable[[], Workload]]]:
+    """Each job's workloads, not yet built. "fresh" has other sizes and seeds than "tuning"."""
+    fresh = name == "fresh"
+    seed = SEEDS[name]
+
+    def made(tuning_size: tuple[int, int], fresh_size: tuple[int, int]) -> Callable[[], Workload]:
+        n, p = fresh_size if fresh else tuning_size
+        return partial(simulated, *((max(200, n // 500), 5) if name == "smoke" else (n, p)), seed)
+
+    def real(tuning_rows: int, fresh_rows: int) -> Callable[[], Workload]:
+        n = {"tuning": tuning_rows, "fresh": fresh_rows, "smoke": 300}[name]
+        return partial(diamonds, n, "clarity" if fresh else "color", seed)
+
+    igg, stackloss, engel = (partial(shipped, name) for name in ("igg", "stackloss", "engel"))
+    medium = made((10_000, 10), (12_000, 9))
+    large = made((100_000, 10), (110_000, 9))
+    wide = made((100_000, 20), (120_000, 18))
+    return {
+        "posterior-small": [igg, stackloss, made((500, 50), (550, 45))],
+        "posterior-large": [medium, real(20_000, 18_000), large],
+        "emcee": [igg, medium],
+        "quantile": [engel, real(53_940, 53_940), wide, made((1_000_000, 10), (900_000, 12))],
+        "quantile-statsmodels": [wide],
+        "student-t": [medium, real(20_000, 18_000), large],
+        "mm": [medium, real(53_940, 50_000), large],
+        "bootstrap": [medium],
+        "loo": [medium],
+        "command": [igg],
+        "start-up": [igg],
+        "scaling": [made((100_000, 10), (100_000, 10))],
+    }
+
+
+SEEDS = {"tuning": 1, "fresh": 2027, "smoke": 3}
