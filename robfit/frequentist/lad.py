@@ -105,9 +105,9 @@ def solve_resamples(X: Array, y: Array, q: float, counts: Array, start: Array) -
         full_rank[~full_rank] = _spans(X, counts[~full_rank])
     if full_rank.any():
         counts, length = counts[full_rank], row_lengths(X)
-        steps, _ = refine(X, y - X @ start, q, length, counts, int(6 * (n * p) ** 0.5))
+        steps, _ = refine(X, y - X @ start, q, length, counts, int(7 * (n * p) ** 0.5))
         fits = [
-            Reduction(X, y, q, length, count, start + step, 3 * p + 5)
+            Reduction(X, y, q, length, count, start + step, 3 * p + 10)
             for count, step in zip(counts, steps, strict=True)
         ]
         _certify(fits)

@@ -74,7 +74,7 @@ def refine(X: Array, r: Array, q: float, length: Array, counts: Array, size: int
     chance *= chance * chance
     chance += length * (size / 4 / length.sum())
     rows, weight = _thin(chance, min(int(chance.sum()) + 1, 2 * size))
-    near, weights = _take(X, rows), counts[:, rows] * weight
+    near, weights = _take(X, rows), counts.take(rows, axis=1) * weight
     slope = np.sign(r)
     slope += 2 * q - 1
     linear = (counts * slope) @ X - (weights * slope[rows]) @ near
@@ -98,7 +98,7 @@ def _uncertainty(X: Array, r: Array, length: Array, size: int) -> Array:
     spread, curvature = WeightedSteps(part, 2).gram(weights)
     ridge = 1e-6 * np.trace(spread) * np.eye(len(spread))
     density, axes = eigh(curvature + ridge * weights[1].sum() / weights[0].sum(), spread + ridge)
-    if density[-1] < 8 * density[0]:
+    if density[-1] < 4 * density[0]:
         return length
     inverse = (axes / density) @ np.linalg.inv(axes)
     uncertainty = row_lengths((inverse @ X.T).T)
@@ -161,14 +161,18 @@ def _newton(X: Array, y: Array, q: float, length: Array, weights: Array, linear:
         lagged = np.clip(sign - curvature * change, -1, 1)
         share = longest / np.maximum(np.abs(step).max(axis=1, keepdims=True), longest)
         weighted, tilt = weights * change, np.vecdot(step, linear)
+        moved = r - share * change
+        unsure: slice | Array = slice(None)
         for _ in range(30):
-            moved = r - share * change
             # The fall of the loss per unit of step, in a form that one huge residual cannot drown.
-            fall = np.vecdot(weighted, (r + moved) / (smooth + np.sqrt(moved * moved + h * h))) + tilt
-            overshot = fall < 0.05 * decrement - 1e-6 * h[:, 0]
-            if not overshot.any():
+            after, width = moved[unsure], h[unsure]
+            secant = (r[unsure] + after) / (smooth[unsure] + np.sqrt(after * after + width * width))
+            fall = np.vecdot(weighted[unsure], secant) + tilt[unsure]
+            unsure = np.arange(batch)[unsure][fall < 0.05 * decrement[unsure] - 1e-6 * width[:, 0]]
+            if not len(unsure):
                 break
-            share[overshot] *= 0.3
+            share[unsure] *= 0.3
+            moved[unsure] = r[unsure] - share[unsure] * change[unsure]
         r = moved
         beta += share * step
         # A difference of distances, since tied rows all keep a distance in proportion to the bandwidth.

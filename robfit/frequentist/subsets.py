@@ -224,7 +224,7 @@ def resistant_starts(X: Array, y: Array, most: int = 4) -> list[tuple[Array, flo
 def _start(X: Array, y: Array, beta: Array, scale: float) -> tuple[Array, float]:
     """An optimum as a start. A third of the rows on a plane collapse the scale, but only half make it 0."""
     n, p = X.shape
-    plane = exact_plane(X, y, beta, p + max(1, (n - p) // 3))
+    plane = exact_plane(X, y, beta, p + max(1, (n - p) // 5))  # a fifth may have been a third of the subsample
     if plane is None:
         return beta, float(scale)
     half = np.partition(np.abs(y - X @ plane), (n - 1) // 2)[(n - 1) // 2]

@@ -10,6 +10,7 @@ from scipy.optimize import nnls
 from robfit.arrays import Array
 
 _NEGLIGIBLE = 1e-9
+_AT_BOUND = 2e-7  # well above the solver's error in a dual, which grows with p
 _HIGH = 16.0  # in spreads of y: beyond most fitted values, yet near enough to cost no precision
 
 
@@ -22,7 +23,7 @@ def settle(
     depends neither on the order of the rows nor on the basis, and it is the usual median for a group of even
     size. A residual within `rounding` times its row's length is zero.
     """
-    pinned = np.flatnonzero(np.abs(dual - (q - 0.5)) < 0.5 - _NEGLIGIBLE * min(q, 1 - q))
+    pinned = np.flatnonzero(np.abs(dual - (q - 0.5)) < 0.5 - _AT_BOUND * min(q, 1 - q))
     free = _null_space(X[pinned] / length[pinned, None])
     if not free.shape[1]:
         return beta, True
