@@ -38,7 +38,7 @@ class LognormalScale(ScaleMixture):
 
     def shapes_for_fit(self, n: int, p: int) -> tuple[Shape, ...]:
         # The peak of the density grows as exp(ω²/2), which rewards interpolating p rows when n/p is small.
-        return (replace(self.shapes[0], upper=min(_MOST_OMEGA, 0.3 * np.sqrt((n - p) / p))),)
+        return (replace(self.shapes[0], upper=_MOST_OMEGA * min(1.0, (n - p) / (16 * p))),)
 
     def log_density(self, z: Array, *shape: Any) -> Array:
         omega = np.asarray(shape[0], dtype=float)

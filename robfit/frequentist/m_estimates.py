@@ -8,7 +8,7 @@ from scipy import special
 
 from robfit.arrays import Array
 from robfit.covariance import Covariance, default_kind, sandwich
-from robfit.expansion import solve_positive, weighted_product
+from robfit.expansion import weighted_product
 from robfit.frequentist import mm
 from robfit.frequentist.estimate import Estimate
 from robfit.likelihood import Likelihood
@@ -19,6 +19,9 @@ _HUBER_TUNING = 1.345
 
 class MEstimate(Estimate):
     """The root of Σ ψ(z) x = 0 with ψ(z) = z × `weight`, at a robust estimate of the scale."""
+
+    #: What R's "HC0" takes off the variance of the log scale, by centring its equation on the nominal value.
+    _centring = 0.0
 
     def __init__(self, problem: Problem) -> None:
         super().__init__(problem)
@@ -60,15 +63,18 @@ class MEstimate(Estimate):
             matrix = np.pad(variance * np.linalg.inv(X @ X.T), (0, 1))
             matrix[-1, -1] = on_scale @ on_scale
             return Covariance(matrix, n - p, "iid")
-        scores = X * psi - np.outer(X @ (curvature * z), on_scale)
         # Where the rows of a rare level all lie beyond the bend of ψ, the reweighted cross-product stands in.
-        for slope in (curvature, self.weight(z)):
-            bread = solve_positive(weighted_product(X, slope, X) - 1e-6 * np.eye(p), np.eye(p))
-            if bread is not None:
-                bread = np.linalg.inv(weighted_product(X, slope, X))
-                kind = default_kind(problem) if kind == "robust" else kind
-                return sandwich(problem, np.vstack([s * bread @ scores, on_scale]), self.weight(z), kind)
-        return Covariance.withheld(p + 1, "Robust errors are withheld: the rows with weight do not fix the fit.")
+        grams = (weighted_product(X, slope, X) for slope in (curvature, self.weight(z)))
+        gram = next((gram for gram in grams if np.linalg.eigvalsh(gram)[0] > 1e-6), None)
+        if gram is None:
+            return Covariance.withheld(p + 1, "Robust errors are withheld: the rows with weight do not fix the fit.")
+        with_scale = np.append(-s * np.linalg.solve(gram, X @ (curvature * z)), 1)
+        influence = np.outer(with_scale, on_scale)
+        influence[:p] += s * np.linalg.inv(gram) @ X * psi
+        covariance = sandwich(problem, influence, self.weight(z), default_kind(problem) if kind == "robust" else kind)
+        if kind == "HC0":
+            covariance.matrix[:p, :p] -= self._centring * np.outer(with_scale, with_scale)[:p, :p]
+        return covariance
 
 
 class Huber(MEstimate):
@@ -134,4 +140,6 @@ class MM(MEstimate):
     def _scale_influence(self, z: Array) -> Array:
         z = (self.problem.y - self.problem.X @ self._solution.s_beta) / self._solution.scale
         rho = mm.bisquare_rho(z, mm.S_TUNING)
-        return (rho - rho.mean()) / (6 / mm.S_TUNING**2 * (z * z) @ mm.bisquare_weight(z, mm.S_TUNING))
+        slope = 6 / mm.S_TUNING**2 * (z * z) @ mm.bisquare_weight(z, mm.S_TUNING)
+        self._centring = len(z) * (0.25 - rho.mean() ** 2) / slope**2
+        return (rho - rho.mean()) / slope

@@ -13,8 +13,11 @@ from robfit.frequentist.profile import Profile
 from robfit.likelihood import Likelihood
 from robfit.problem import Problem
 
-# Curvature is averaged over this many standard errors, and replaces the peak's when that is this many times larger.
-_REACH, _MISLEADING = 3.5, 2.0
+# Curvature is averaged over this many standard errors.
+_REACH = 3.5
+# The average replaces the peak's curvature when that is this many times larger. The textbook errors, which users
+# compare with other programs', give way later than the robust ones.
+_MISLEADING, _GROSSLY_MISLEADING = 2.0, 8.0
 
 
 class MaximumLikelihood(Estimate):
@@ -73,8 +76,8 @@ class MaximumLikelihood(Estimate):
         return Expansion(self.problem.likelihood, self.theta)
 
     @cached_property
-    def _averaged(self) -> Array | None:
-        """The coefficients' information averaged over the range of their intervals, if the peak misleads.
+    def _averaged(self) -> tuple[Array, float]:
+        """The coefficients' information averaged over the range of their intervals, and how much less it is.
 
         With a sharply peaked density the fit passes through a few rows, and the curvature there can be a hundred
         times what the likelihood has a standard error away.
@@ -90,15 +93,14 @@ class MaximumLikelihood(Estimate):
             if np.linalg.slogdet(before)[1] - np.linalg.slogdet(averaged)[1] < 0.03 * p:
                 break
         flattening = (np.linalg.slogdet(observed)[1] - np.linalg.slogdet(averaged)[1]) / p
-        return averaged if flattening > np.log(_MISLEADING) else None
+        return averaged, np.exp(flattening)
 
-    @cached_property
-    def _bread(self) -> Array | None:
+    def _bread(self, averaged: bool) -> Array | None:
         """The inverse information, with shapes on a bound held fixed; None where it is singular."""
         information, p = self._local.information(), self.problem.p
-        if self._averaged is not None:
+        if averaged:
             information[:p] = information[:, :p] = 0
-            information[:p, :p] = self._averaged
+            information[:p, :p] = self._averaged[0]
         inside = (self.bounds[0] < self.theta) & (self.theta < self.bounds[1])
         # One shape on its bound can leave another without effect, as ε = 0 does k.
         for free in (inside, np.isinf(self.bounds[0])):
@@ -110,13 +112,14 @@ class MaximumLikelihood(Estimate):
         return None
 
     def covariance(self, kind: str) -> Covariance:
-        problem, local, bread = self.problem, self._local, self._bread
+        averaged = self._averaged[1] > (_MISLEADING if kind == "robust" else _GROSSLY_MISLEADING)
+        problem, local, bread = self.problem, self._local, self._bread(averaged)
         if bread is None:
             return Covariance.withheld(len(self.theta), "Errors are withheld: the likelihood is flat at its maximum.")
         if kind != "model":
             kind = default_kind(problem) if kind == "robust" else kind
             return sandwich(problem, bread @ local.scores(), local.weight, kind)
-        if self._averaged is None:
+        if not averaged:
             return Covariance(bread, problem.n - problem.p, "observed information")
         matrix, block, X = bread.copy(), np.s_[: problem.p, : problem.p], local.X / local.s
         matrix[block] = np.mean(local.slope**2) * bread[block] @ (X @ X.T) @ bread[block]
