@@ -64,6 +64,7 @@ def compare(
         As for `Model.sample`.
     scale, priors, weights, cluster, reference
         As for `Model`. Each goes to every model that can take it: a prior on "nu" to Student's t alone.
+        If `families` names "normal_scale", then `scale` is for that model only.
 
     Examples
     --------
@@ -117,7 +118,7 @@ class _Lineup:
         self.keep = np.logical_and.reduce(masks)
         self.models: dict[str, Model] = {}
         self.problems: dict[str, Problem] = {}
-        self.failures: list[tuple[str, RobfitError]] = []
+        self.failures: list[tuple[str, str, RobfitError]] = []
         self.remarks: list[str] = []
 
     def add(self, label: str, model: Model) -> None:
@@ -127,7 +128,7 @@ class _Lineup:
         try:
             self.problems[label] = self.problems[twins[0]] if twins else model.bind(self.frame, self.keep)
         except RobfitError as error:
-            self.failures.append((f"{label} is left out", error))
+            self.failures.append(("Left out", label, error))
         else:
             self.models[label] = model
 
@@ -147,6 +148,8 @@ class _Lineup:
         if not chosen:
             raise RobfitError("families is empty; name at least one, such as 'student_t'")
         scaled = [label for label, family in chosen.items() if isinstance(family, Family | None)]
+        # Beside normal_scale, a plain normal model with the same scale would only repeat it.
+        scaled = ["normal_scale"] if "normal_scale" in chosen else scaled
         for label, family in chosen.items():
             if family is None and base.scale is None:
                 self._add_normal_scale(base)
@@ -159,17 +162,17 @@ class _Lineup:
         try:
             design = (bound or base.bind(self.frame, self.keep)).design
         except RobfitError as error:
-            self.failures.append(("normal_scale is left out", error))
+            self.failures.append(("Left out", "normal_scale", error))
             return
         if (scale := standard_scale(design)) is None:
             reason = "no term of the formula has the five rows at each level that a scale needs"
             reason = reason if design.location.groups else "the formula has no predictor"
-            self.failures.append(("normal_scale is left out", RobfitError(reason)))
+            self.failures.append(("Left out", "normal_scale", RobfitError(reason)))
             return
         self.add("normal_scale", base.replace(scale=scale))
         if "normal_scale" in self.problems and (reason := _too_few_rows(self.problems["normal_scale"].design)):
             del self.models["normal_scale"], self.problems["normal_scale"]
-            self.failures.append(("normal_scale is left out", RobfitError(reason)))
+            self.failures.append(("Left out", "normal_scale", RobfitError(reason)))
 
     def share_priors(self, priors: PriorOptions) -> None:
         """Give each prior to the models that have its parameter."""
@@ -207,14 +210,14 @@ class _Lineup:
                     bound = self.problems[label]
                     posteriors[label] = model.sample(bound, seed=seed, ess=ess, progress=progress)
                 except RobfitError as error:
-                    self.failures.append((f"{label} has no posterior", error))
+                    self.failures.append(("No posterior for", label, error))
         if not fits and not posteriors:
-            raise self.failures[0][1]
+            raise self.failures[0][2]
         resistant = self._check_breakdown(fits, posteriors, only)
-        by_reason: dict[str, list[str]] = {}
-        for what, reason in self.failures:
-            by_reason.setdefault(str(reason).rstrip("."), []).append(what)
-        failed = [f"{listing(what)}: {reason}." for reason, what in by_reason.items()]
+        by_reason: dict[tuple[str, str], list[str]] = {}
+        for what, label, reason in self.failures:
+            by_reason.setdefault((what, str(reason).rstrip(".")), []).append(label)
+        failed = [f"{what} {listing(labels)}: {reason}." for (what, reason), labels in by_reason.items()]
         models = {label: model for label, model in self.models.items() if label in {*fits, *posteriors}}
         return Report(models, fits, posteriors, level, [*failed, *self.remarks], resistant)
 
@@ -225,7 +228,7 @@ class _Lineup:
             try:
                 fits[label] = twins[0] if twins else model.fit(self.problems[label])
             except RobfitError as error:
-                self.failures.append((f"{label} has no frequentist fit", error))
+                self.failures.append(("No frequentist fit for", label, error))
         return fits
 
     def _check_breakdown(self, fits: dict[str, Fit], posteriors: dict[str, Posterior], only: str | None) -> Fit | None:
@@ -239,7 +242,7 @@ class _Lineup:
         try:
             resistant = model.fit(model.bind(self.frame, self.keep))
         except RobfitError as error:
-            self.failures.append(("The high-breakdown check could not be made", error))
+            self.failures.append(("No high-breakdown check by", "mm", error))
             return None
         peers = [r for r in middle if r.model.replace(family="mm", scale=None, priors=None) == model]
         # A varying scale can absorb bad leverage rows by widening there, which hides the disagreement.
@@ -247,7 +250,7 @@ class _Lineup:
         peers = [result for result in peers if isinstance(result, Fit)] or peers
         if peers and disagrees(resistant, peers):
             others = listing(k for k, result in [*fits.items(), *posteriors.items()] if result in peers)
-            why = "the high-breakdown MM fit disagrees with {others}, as happens when a few rows steer a fit"
+            why = f"the high-breakdown MM fit disagrees with {others}, as happens when a few rows steer a fit"
             if only == "bayesian":
                 self.remarks.append(f"Fit family 'mm' as well: {why}.")
             else:

@@ -2,7 +2,7 @@
 
 import unicodedata
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import NamedTuple
 
 
@@ -68,7 +68,9 @@ class Document:
 
     title: str
     facts: Sequence[str] = ()
-    sections: Sequence[Section] = field(default_factory=list)
+    sections: Sequence[Section] = ()
+    #: The kinds of plot that come after the sections.
+    checks: Sequence[str] = ()
 
 
 def visible(text: object) -> str:

@@ -1,6 +1,7 @@
 """The tables of estimates: models side by side, or one result in full."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -18,13 +19,12 @@ def place_for(rows: Sequence[Any]) -> int | None:
     """The last digit for rows of a tidy table that are read together."""
     errors = sorted(row.std_error for row in rows if row.std_error > 0)
     # The typical error sets the digits, unless that would hide the smallest one.
-    typical = min(errors[len(errors) // 2], 10 * errors[0]) if errors else np.nan
-    return None if rows[0].part == "shape" else last_place([typical])
-
-
-def shown(row: Any, value: float, place: int | None) -> str:
-    """A value from a row of a tidy table."""
-    return number(value, place, digits=3 if row.part == "shape" else 4)
+    sizes = [errors[len(errors) // 2], 10 * errors[0]] if errors else []
+    if rows[0].part == "shape":
+        sizes += [row.estimate / 10 for row in rows]
+    elif rows[0].part == "scale" and rows[0].term == "sigma" and errors:
+        sizes += [row.estimate for row in rows]
+    return last_place(sizes)
 
 
 def _interval(row: Any, place: int | None) -> Cell:
@@ -32,7 +32,7 @@ def _interval(row: Any, place: int | None) -> Cell:
         return ""
     if np.isnan(row.lower) or np.isnan(row.upper):
         return MISSING
-    return Interval(shown(row, row.lower, place), shown(row, row.upper, place))
+    return Interval(number(row.lower, place), number(row.upper, place))
 
 
 def term_title(part: str, term: str, logged: bool) -> str:
@@ -58,7 +58,7 @@ def side_by_side(tidy: pd.DataFrame, labels: Mapping[str, str], constant: set[st
             sides: list[list[Cell]] = []
             for approach in approaches:
                 first, second = (found.get((model, approach, kind)) for kind in KINDS)
-                centre = "" if first is None else shown(first, first.estimate, place)
+                centre = "" if first is None else number(first.estimate, place)
                 sides.append([centre, _interval(first, place), _interval(second, place)])
             lines.append([labels[model], *(cell for side in sides for cell in side)])
             folded.append([labels[model], KINDS[0], *(cell for side in sides for cell in side[:2])])
@@ -70,7 +70,8 @@ def side_by_side(tidy: pd.DataFrame, labels: Mapping[str, str], constant: set[st
     short = ["", "errors", *(name for approach in approaches for name in (_CENTRES[approach], "interval"))]
     spans = [approach.capitalize() for approach in approaches]
     fold = Grid(short, "ll".ljust(len(short), "r"), narrow, [("", 2), *((span, 2) for span in spans)])
-    return Grid(header, "l".ljust(len(header), "r"), wide, [("", 1), *((span, 3) for span in spans)], fold)
+    grid = Grid(header, "l".ljust(len(header), "r"), wide, [("", 1), *((span, 3) for span in spans)], fold)
+    return replace(grid, narrow=replace(grid, header=[name.replace("estimate", "est.") for name in header]))
 
 
 def in_full(tables: Sequence[pd.DataFrame], approach: str, logged: bool) -> Grid:
@@ -84,8 +85,8 @@ def in_full(tables: Sequence[pd.DataFrame], approach: str, logged: bool) -> Grid
         for row in rows:
             test = p_value(row.p_value) if frequentist else _probability(row.prob_positive)
             interval = _interval(row, place)
-            sides.append([shown(row, row.std_error, place) if interval else "", interval, test * tested])
-        start = [term_title(first.part, first.term, logged), shown(first, first.estimate, place)]
+            sides.append([number(row.std_error, place) if interval else "", interval, test * tested])
+        start = [term_title(first.part, first.term, logged), number(first.estimate, place)]
         lines, folded = parts.setdefault(first.part == "location", ([], []))
         lines.append([*start, *sides[0], *sides[1]])
         folded += [[*start, KINDS[0], *sides[0]]] + [["", "", KINDS[1], *sides[1]]] * any(sides[1])

@@ -9,6 +9,7 @@ from scipy import special
 
 from robfit.errors import listing
 from robfit.report.differences import depends_on_prior
+from robfit.report.estimates import place_for
 from robfit.report.numbers import last_place, number
 from robfit.report.ranking import Ranking, is_clear, quantile_of
 from robfit.report.screening import Screening
@@ -98,7 +99,7 @@ def _spread(rows: pd.DataFrame) -> tuple[Any, Any, float]:
     low, high = (rows.iloc[i] for i in (rows.estimate.argmin(), rows.estimate.argmax()))
     errors = rows.std_error.dropna()
     size = _MATERIAL_SHARE * rows.estimate.abs().max()
-    needed = max(size, _MATERIAL_ERRORS * errors.median()) if len(errors) else np.inf
+    needed = max(size, _MATERIAL_ERRORS * min(errors.median(), 2 * errors.min()))
     return low, high, (high.estimate - low.estimate) / needed
 
 
@@ -132,7 +133,7 @@ def _about(rows: pd.DataFrame) -> str:
         return f"cannot be told from zero in any model{span}"
     middle = round(float(rows.estimate.median()), -place)
     if max(high - middle, middle - low) > 0.25 * abs(middle):
-        return f"changes little between the models, for its uncertainty{span}"
+        return f"differs between the models by no more than its uncertainty allows{span}"
     return f"is about {number(middle, place)} in every model{span}"
 
 
@@ -182,7 +183,7 @@ def _tails(report: "Report", tidy: pd.DataFrame, ranking: Ranking, scale_varies:
         return
     row = rows.iloc[0]
     model = report.models[row.model]
-    nu = f"ν is {number(row.estimate, digits=2)} [{number(row.lower, digits=2)}, {number(row.upper, digits=2)}]"
+    nu = "ν is {} [{}, {}]".format(*(number(value, place_for([row])) for value in (row.estimate, row.lower, row.upper)))
     twin = model.replace(family="normal", priors=None)
     normal = next((k for k, other in report.models.items() if other.replace(priors=None) == twin), "")
     gap = ranking.difference(row.model, normal)
@@ -207,7 +208,8 @@ def _rows(report: "Report", screening: Screening) -> Iterator[str]:
     ):
         if len(rows := screening.rows[screening.remote == remote]):
             what = f"One row is {one}" if len(rows) == 1 else f"{len(rows):,} rows are {many}"
-            yield f"{what}: {name_rows(rows)}." + " Heavy tails and LAD need not resist these; mm does." * remote
+            advice = " Heavy tails and LAD need not resist these; mm does." * (remote and "mm" in report.fits)
+            yield f"{what}: {name_rows(rows)}.{advice}"
 
 
 def _priors(report: "Report") -> Iterator[str]:

@@ -2,25 +2,34 @@
 
 from collections.abc import Mapping
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 from robfit import __version__
 from robfit.report.document import Document, Section, visible
 
-_CAPTIONS = {
-    "fit": "The fitted lines over the data.",
-    "coefficients": "Each coefficient and its interval, by model.",
-    "quantiles": "The coefficients across quantiles.",
-    "distributions": "Each posterior over its frequentist sampling distribution.",
-    "nu": "The profile likelihood of ν, with its prior and posterior.",
-    "ranking": "The leave-one-out ranking.",
-    "outliers": "The outlier map.",
-    "weights": "The weight that each model gives each row.",
-    "residuals": "Residual, scale-location and Q-Q checks.",
-    "predictive": "Simulated responses against the observed ones.",
-    "families": "The error families that were fitted.",
-    "trace": "The sampler's traces.",
+_TITLES = {
+    "fit": "Fitted lines over the data",
+    "coefficients": "Coefficients by model",
+    "quantiles": "Coefficients across quantiles",
+    "distributions": "Posteriors over the frequentist sampling distributions",
+    "nu": "The profile likelihood, prior and posterior of ν",
+    "ranking": "Differences from the best model",
+    "outliers": "Outlier map",
+    "weights": "The weight that each model gives each row",
+    "residuals": "Residuals",
+    "predictive": "Simulated against observed responses",
+    "families": "The fitted error families",
+    "trace": "The sampler's traces",
 }
+_PIXELS_PER_INCH = 92
+
+
+class Figure(NamedTuple):
+    """A plot on the page. Its `width` in pixels keeps lettering the same size in every plot."""
+
+    title: str
+    image: str
+    width: int
 
 
 @cache
@@ -39,16 +48,20 @@ def _macros() -> Any:
     return environment.get_template("page.html").module
 
 
-def draw_figures(source: Any, document: Document) -> dict[str, tuple[str, str]]:
-    """The image and caption of each plot that the document asks for and that applies to `source`."""
+def draw_figures(source: Any, document: Document) -> dict[str, Figure]:
+    """The plots that the document asks for and that apply to `source`, by kind."""
     from robfit import plots
 
-    wanted = {kind for section in document.sections for kind in section.plots}
-    kinds = [kind for kind in plots.kinds_for(source) if kind in wanted]
-    return {kind: (plots.to_image(plots.draw(kind, source)), _CAPTIONS[kind]) for kind in kinds}
+    wanted, figures = {*document.checks, *(kind for s in document.sections for kind in s.plots)}, {}
+    for kind in plots.kinds_for(source):
+        if kind in wanted:
+            drawn = plots.draw(kind, source)
+            width = round(_PIXELS_PER_INCH * drawn.get_figwidth())
+            figures[kind] = Figure(_TITLES[kind], plots.to_image(drawn), width)
+    return figures
 
 
-def to_page(document: Document, figures: Mapping[str, tuple[str, str]]) -> str:
+def to_page(document: Document, figures: Mapping[str, Figure]) -> str:
     """A whole page, with its figures inside it."""
     return str(_macros().page(document, figures, __version__)).strip()
 

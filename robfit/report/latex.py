@@ -20,10 +20,10 @@ _TEXT = {c: f"\\{c}" for c in "&%$#_{}"} | {
     "€": r"\texteuro{}",
     "£": r"\pounds{}",
 }
-_TEXT |= {c: f"\\{name}{{}}" for c, name in zip("ßæÆœŒøØłŁı", "ss ae AE oe OE o O l L i".split(), strict=True)}
-_MATH = {"−": "-", "²": "^2", "³": "^3", "°": r"^\circ"} | {
-    c: f"\\{name}" for c, name in zip("~×·≤≥±∞µ", "sim times cdot leq geq pm infty mu".split(), strict=True)
-}
+_TEXT |= {"ß": r"\ss{}", "æ": r"\ae{}", "Æ": r"\AE{}", "œ": r"\oe{}", "Œ": r"\OE{}"}
+_TEXT |= {"ø": r"\o{}", "Ø": r"\O{}", "ł": r"\l{}", "Ł": r"\L{}", "ı": r"\i{}"}
+_MATH = {"−": "-", "²": "^2", "³": "^3", "°": r"^\circ", "~": r"\sim", "×": r"\times", "·": r"\cdot"}
+_MATH |= {"≤": r"\leq", "≥": r"\geq", "±": r"\pm", "∞": r"\infty", "µ": r"\mu"}
 _MATH |= {
     c: "\\" + unicodedata.name(c).split()[-1].lower().replace("lamda", "lambda") for c in "αβγδεζηθικλμνξπρστυφχψω"
 }
@@ -47,7 +47,7 @@ def escape(text: object) -> str:
 def _character(c: str) -> str:
     if c in _TEXT or c.isascii():
         return _TEXT.get(c, c)
-    base, *marks = unicodedata.normalize("NFD", c)
+    base, *marks = list(unicodedata.normalize("NFD", c))
     if marks and (base.isascii() or base in _TEXT) and all(mark in _ACCENTS for mark in marks):
         code = _character(base)
         for mark in marks:
@@ -108,7 +108,7 @@ def _sizes(grid: Grid) -> list[int]:
 
 
 def _longtable(grid: Grid) -> list[str]:
-    if grid.narrow and sum(min(size, _WRAPPED) + 2 for size in _sizes(grid)) > _MOST_CHARACTERS:
+    while grid.narrow and sum(min(size, _WRAPPED) + 2 for size in _sizes(grid)) > _MOST_CHARACTERS:
         grid = grid.narrow
     ragged = r"p{0.27\linewidth}"
     columns = "".join(ragged if size > _WRAPPED else a for size, a in zip(_sizes(grid), grid.align, strict=True))

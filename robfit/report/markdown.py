@@ -33,7 +33,7 @@ def section_markdown(section: Section) -> str:
     blocks = [
         section.title and f"## {escape(section.title)}",
         "\n".join(f"- {escape(item)}" for item in section.items),
-        section.grid and _table(section.grid),
+        _table(section.grid) if section.grid else "",
         escape(section.caption),
     ]
     return "\n\n".join(filter(None, blocks))

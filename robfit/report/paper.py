@@ -9,7 +9,7 @@ import numpy as np
 from robfit.errors import RobfitError, check_choice
 from robfit.report import files
 from robfit.report.document import Cell, Grid, Group, Section
-from robfit.report.estimates import KINDS, place_for, shown, term_title
+from robfit.report.estimates import KINDS, place_for, term_title
 from robfit.report.html import section_html
 from robfit.report.latex import tabular
 from robfit.report.markdown import section_markdown
@@ -75,7 +75,9 @@ def paper_table(
     names = _names(labels, [*found, *report.models])
     body: list[list[Cell]] = []
     for title in _chosen(terms, found, [result for _, result in columns]):
-        place = place_for(list(found[title].values()))
+        # Every standard error gets its two digits.
+        places = [place_for([row]) for row in found[title].values()]
+        place = min((digit for digit in places if digit is not None), default=None)
         cells = [_cells(found[title].get(j), place, stars) for j in range(len(columns))]
         body += [[names[title], *(cell[0] for cell in cells)], ["", *(cell[1] for cell in cells)]]
     spans = [("", 1), *((side.capitalize(), sum(r.approach == side for _, r in columns)) for side in approaches)]
@@ -108,7 +110,7 @@ def _chosen(terms: str | Iterable[str] | None, found: Mapping[str, Any], results
             groups.setdefault(term, []).extend(location.names[j] for j in columns)
     groups |= {title.replace("log scale: ", "scale|"): [title] for title in found} | {t: [t] for t in found}
     terms = [terms] if isinstance(terms, str) else list(terms)
-    for term in terms or [None]:
+    for term in terms or [""]:
         check_choice("terms", term, list(groups))
     return list(dict.fromkeys(title for term in terms for title in groups[term]))
 
@@ -118,16 +120,16 @@ def _cells(row: Any, place: int | None, stars: bool) -> tuple[str, str]:
         return "", ""
     marks = "*" * sum(getattr(row, "p_value", np.nan) < bound for bound in _STARS) * bool(stars)
     fixed = row.part == "shape" and np.isnan(row.std_error)
-    return shown(row, row.estimate, place) + marks, "" if fixed else f"({shown(row, row.std_error, place)})"
+    return number(row.estimate, place) + marks, "" if fixed else f"({number(row.std_error, place)})"
 
 
 def _foot(results: Sequence[Result], errors: Errors | None) -> list[list[Cell]]:
     summaries = [result.glance() for result in results]
-    short = {"posterior quantiles": "posterior", "observed information": "information"}
+
     methods = [result.describe_errors(errors).partition(",")[0] for result in results]
     rows: list[list[Cell]] = [
         ["Target", *(summary["target"] for summary in summaries)],
-        ["Errors", *(short.get(method, method) for method in methods)],
+        ["Errors", *(method.replace("posterior quantiles", "posterior") for method in methods)],
     ]
     for title, key in (("Log-likelihood", "loglik"), ("elpd (LOO)", "elpd_loo")):
         rows.append([title, *(number(s[key], -1) if key in s else "" for s in summaries)])

@@ -10,13 +10,13 @@ from robfit.arrays import Array
 from robfit.inputs.design import Design
 from robfit.runtime import numerics
 
-#: The chance, by Bonferroni's bound, that a clean data set has any row flagged.
-FAMILY_LEVEL = 0.025
+# The level for a whole data set, by Bonferroni's bound.
+_FAMILY_LEVEL = 0.01
 _SCALE_LEVEL, _STRONG_SCALE_LEVEL = 0.1, 0.001
 _ISOLATED = 1e-6
 _DOUBTFUL = 2.5
 _LEVERAGE_LEVEL = 0.01
-_ROWS_PER_COEFFICIENT = 10
+_ROWS_PER_COEFFICIENT = 6
 
 
 @dataclass(frozen=True)
@@ -71,7 +71,7 @@ class _Cloud:
         """Grow `kept` until every other row is significantly far; also each row's error, z and adjusted p."""
         while True:
             error, z, p_value = self._judge(kept)
-            if not (back := ~kept & ~(p_value < FAMILY_LEVEL)).any():
+            if not (back := ~kept & ~(p_value < _FAMILY_LEVEL)).any():
                 return kept, error, z, p_value
             kept = kept | back
 
@@ -86,8 +86,11 @@ class _Cloud:
             off = (np.abs(error) > 10 * self.rounding) & (h < 1e6)
             return error, np.where(off, error * np.inf, 0), 1.0 * ~off
         z, used = error / (scale * np.sqrt(1 + h)), used & (h < 0.99)
-        self.evidence = self._constant_scale(error / np.sqrt(np.abs(1 - h)), used)
-        if self.evidence < _SCALE_LEVEL:
+        size = np.abs(error) / np.sqrt(np.where(kept, np.abs(1 - h), 1 + h))
+        self.evidence = self._constant_scale(size, used)
+        # Setting the large errors aside hides a varying scale, so they get a vote too, capped in size.
+        with_all = self._constant_scale(np.minimum(size, 2 * _DOUBTFUL * scale), used | ~kept)
+        if min(self.evidence, with_all) < _SCALE_LEVEL:
             # Far outside the cloud a varying scale is a guess, which needs strong evidence.
             inside = (h * kept.sum() < special.chdtri(p, _ISOLATED)) | (self.evidence < _STRONG_SCALE_LEVEL)
             for _ in range(2):
@@ -102,12 +105,12 @@ class _Cloud:
         p_value[far] = np.minimum(1, 2 * n * special.stdtr(row_df[far], -np.abs(z[far])))
         return error, z, p_value
 
-    def _constant_scale(self, error: Array, used: Array) -> float:
+    def _constant_scale(self, size: Array, used: Array) -> float:
         """The p-value of Glejser's test, on the predictors' ranks so that one remote row cannot decide it."""
         m, k = used.sum(), self.ranks.shape[1]
         if k < 2 or m < k + 3:
             return 1.0
-        size = np.where(used, np.abs(error), 0)
+        size = np.where(used, size, 0)
         left = _regress(self.ranks, size, 1.0 * used)[0][used]
         return float(special.chdtrc(k - 1, m * (1 - left.var() / size[used].var())))
 
@@ -151,7 +154,7 @@ def _basis(columns: list[Array], n: int) -> Array:
 
 def _remote(design: Design, kept: Array) -> Array:
     """Which of the other rows lie far from the kept rows in the predictors that are not indicators."""
-    columns = [x for x in design.location.matrix.T if len(np.unique(x[:2000])) > 2 and np.ptp(x[kept])]
+    columns = [x for x in design.location.matrix.T if ((x.min() < x) & (x < x.max())).any() and np.ptp(x[kept])]
     if not columns or kept.all():
         return np.zeros((~kept).sum(), dtype=bool)
     X = np.column_stack([(x - x[kept].mean()) / x[kept].std() for x in columns])

@@ -46,7 +46,8 @@ def report_document(report: "Report", differences: pd.DataFrame | None = None) -
     ]
     seeds = [posterior.glance()["seed"] for posterior in list(report.posteriors.values())[:1]]
     facts = _facts(results[0][1], report.level) + [f"seed {seed}" for seed in seeds]
-    return Document(listing(formulas, most=3), facts, [s for s in sections if s and (s.items or s.grid)])
+    shown = [section for section in sections if section and (section.items or section.grid)]
+    return Document(listing(formulas, most=3), facts, shown, ["residuals", "predictive", "families", "trace"])
 
 
 def result_document(result: Result, level: float = 0.95) -> Document:
@@ -161,7 +162,7 @@ def _models(report: "Report", with_formula: bool) -> Section:
     sides += [("Bayesian (emcee)", ["robust errors", "ESS", "R-hat"], "lrr")] * bool(report.posteriors)
     header, align = [name for side in sides for name in side[1]], "".join(side[2] for side in sides)
     grid = Grid(header, align, [Group("", rows)], [(title, len(names)) for title, names, _ in sides])
-    return Section("Methods", grid=grid, caption=" ".join(details), plots=["residuals", "predictive", "trace"])
+    return Section("Methods", grid=grid, caption=" ".join(details))
 
 
 def _errors(result: Result, kinds: Sequence[str]) -> str:

@@ -98,11 +98,15 @@ def _layout(grid: Grid) -> tuple[Grid, list[list[str]], list[int]]:
             return grid, cells, widths
     if grid.narrow:
         return _layout(grid.narrow)
+    # Text and headings may wrap, but numbers never do.
+    floors = [
+        max([_NARROWEST, *(width(row[j]) for row in cells[1:] if align == "r")]) for j, align in enumerate(grid.align)
+    ]
+    if _span([*map(min, widths, floors)]) > WIDTH - 2:
+        return grid, cells, widths
     while _span(widths) > WIDTH - 2:
-        widest = max(range(len(widths)), key=lambda j: widths[j] * (grid.align[j] == "l"))
-        if widths[widest] <= _NARROWEST or grid.align[widest] != "l":
-            break
-        widths[widest] -= 1
+        loose = [j for j, size in enumerate(widths) if size > floors[j]]
+        widths[max(loose, key=widths.__getitem__)] -= 1
     return grid, cells, widths
 
 

@@ -1,0 +1,222 @@
+import io
+import json
+import os
+import re
+import shutil
+import subprocess
+from html.parser import HTMLParser
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import robfit as rf
+from robfit.report import latex, markdown
+from robfit.report.numbers import number, p_value
+from robfit.report.text import width
+
+
+class Page(HTMLParser):
+    def __init__(self, source):
+        super().__init__()
+        self.tags, self.links, self.text = set(), [], ""
+        self.feed(source)
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.add(tag)
+        self.links += [value for name, value in attributes if name in ("src", "href")]
+
+    def handle_data(self, data):
+        self.text += data
+
+
+def widest(text):
+    return max(map(width, str(text).splitlines()))
+
+
+@pytest.fixture(scope="module")
+def page(awkward, tmp_path_factory):
+    path = tmp_path_factory.mktemp("page") / "report.html"
+    awkward.save(path)
+    return path
+
+
+@pytest.mark.parametrize(
+    ("value", "place", "text"),
+    [
+        (0.69512, -3, "0.695"),
+        (-0.00004, -3, "-4e-05"),
+        (-3.751667e-6, -8, "-3.75e-06"),
+        (3.751667e12, 10, "3.75e+12"),
+        (78863.4, 2, "78863"),
+        (5.0000000001, None, "5"),
+        (0.0, -3, "0"),
+        (np.inf, -1, "inf"),
+        (np.nan, -1, "n/a"),
+    ],
+)
+def test_numbers(value, place, text):
+    assert number(value, place) == text
+
+
+def test_small_numbers_are_never_zero(d):
+    assert "-3.75e-06" in str(rf.compare("y ~ x", d.assign(x=d.x * -1e6), only="frequentist"))
+    x = np.arange(500.0)
+    assert "<1e-300" in str(rf.Model("y ~ x").fit({"x": x, "y": x + np.sin(x)}))
+    assert p_value(0.04341) == "0.0434"
+
+
+def test_a_fit_prints_its_clusters_and_df(d):
+    fit = rf.Model("y ~ x", cluster="g").fit(d)
+    assert "3 clusters, 2 df" in str(fit) and repr(fit) == "<Fit of 'y ~ x': normal, 9 rows>"
+
+
+def test_the_printed_row_has_both_approaches_and_both_intervals(igg):
+    # R: the classical and HC3 limits.
+    line = next(line for line in str(igg).splitlines() if "0.695" in line and "[" in line)
+    assert re.fullmatch(r" +normal +0.695 +\[0.560, 0.830\] +\[0.544, 0.846\] +0.\d+( +\[.*?\]){2}", line)
+
+
+def test_everything_prints_within_100_columns(planted, stars, awkward, d):
+    long = "a_very_long_name_" * 8
+    data = d.assign(x=d.x * 1e9).rename(columns={"x": long})
+    models = {long: rf.Model(f"y ~ {long}"), "日本語" * 9: rf.Model(f"y ~ {long}", family="student_t")}
+    for report in (planted, stars, awkward, rf.compare(models, data, seed=1, ess=400)):
+        assert max(map(widest, [report, report.table(), *(result for _, result in report.results)])) <= 100
+
+
+@pytest.mark.parametrize("kind", ["text", "markdown", "latex", "csv", "json"])
+def test_findings_and_notes_reach_every_format(planted, kind):
+    text = " ".join(planted.render(kind).split())
+    assert "The slope of x depends on the model" in text and "is at its floor of 1" in text
+
+
+def test_machine_formats_keep_full_precision(stars):
+    tidy = stars.tidy()
+    table = pd.read_csv(io.StringIO(stars.render("csv")))
+    pd.testing.assert_frame_equal(table[tidy.columns], tidy, rtol=1e-13, atol=0, check_dtype=False)
+    content = json.loads(stars.render("json"), parse_constant=pytest.fail)
+    assert [float(row["estimate"]) for row in content["tidy"]] == tidy.estimate.tolist()
+    assert "Infinity" in [row["estimate"] for row in content["tidy"]]
+    assert [row["row"] for row in content["outliers"]] == [10, 19, 29, 33]
+
+
+def test_text_stays_text_in_html(awkward, page, names):
+    sources = [page.read_text("utf-8"), awkward._repr_html_(), awkward.table()._repr_html_()]
+    for source in [*sources, *(result._repr_html_() for _, result in awkward.results)]:
+        parsed = Page(source)
+        assert not parsed.tags & {"script", "b", "i", "link"}
+        assert all(name in parsed.text for name in names)
+    links = Page(sources[0]).links
+    assert len(links) > 5 and all(link.startswith("data:image/") for link in links)
+
+
+def test_text_stays_text_in_the_terminal_and_csv(awkward, names):
+    assert "\x1b" not in str(awkward) and all(name in str(awkward) for name in names)
+    cells = pd.read_csv(io.StringIO(awkward.render("csv"))).select_dtypes(exclude="number").stack().dropna()
+    assert "'=cmd()" in set(cells) and not cells.str.match("[-=+@]").any()
+
+
+@pytest.mark.parametrize(
+    ("text", "in_markdown", "in_latex"),
+    [
+        ("a_b & 50%", r"a_b \& 50%", r"a\_b \& 50\%"),
+        ("<b>|", r"\<b\>\|", r"\textless{}b\textgreater{}\textbar{}"),
+        ("$x$ _y_", r"\$x\$ \_y\_", r"\$x\$ \_y\_"),
+        ("[a](b)", r"[a\](b)", "[a](b)"),
+        ("1. ö ν Ω 日", r"1\. ö ν Ω 日", r"1. \"{o} $\nu$ $\Omega$ {[U+65E5]}"),
+        ("a--b\n", r"a--b\\n", r"a-{}-b\textbackslash{}n"),
+    ],
+)
+def test_escapes(text, in_markdown, in_latex):
+    assert (markdown.escape(text), latex.escape(text)) == (in_markdown, in_latex)
+
+
+def test_markdown_tables_keep_their_columns(awkward):
+    for table in re.findall(r"(?:^\|.*\n)+", awkward.render("markdown"), flags=re.MULTILINE):
+        assert len({len(re.findall(r"(?<!\\)\|", line)) for line in table.splitlines()}) == 1
+
+
+@pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex")
+def test_latex_compiles(awkward, stars, tmp_path):
+    awkward.save(tmp_path / "report.tex")
+    stars.table(stars=True).save(tmp_path / "table.tex")
+    alphabet = latex.escape(" ".join(map(chr, [*range(0x250), *range(0x370, 0x420), *range(0x2000, 0x2100)])))
+    body = rf"\begin{{document}}\input{{table}}\par {alphabet}\end{{document}}"
+    (tmp_path / "paper.tex").write_text(r"\documentclass{article}\usepackage{booktabs}" + body, "ascii")
+    for name in ("report", "paper"):
+        command = ["pdflatex", "-interaction=nonstopmode", "-halt-on-error", "-draftmode", name]
+        run = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, errors="replace")
+        assert run.returncode == 0, run.stdout[-1500:]
+
+
+@pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium")
+def test_the_page_fits_a_phone_and_its_images_load(page):
+    probe = page.with_name("probe.html")
+    probe.write_text(
+        """<iframe src="report.html" width="375" height="700" onload="
+        const d = this.contentDocument, root = d.documentElement;
+        document.title = ['overflow', root.scrollWidth - root.clientWidth,
+            'broken', [...d.images].filter(i => !i.naturalWidth).length, d.images.length > 5].join(' ')
+        "></iframe>"""
+    )
+    flags = ["--headless", "--no-sandbox", "--allow-file-access-from-files", "--disable-background-networking"]
+    flags += ["--host-resolver-rules=MAP * ~NOTFOUND", f"--user-data-dir={page.parent / 'profile'}"]
+    run = subprocess.run(["chromium", *flags, "--dump-dom", probe.as_uri()], capture_output=True, text=True)
+    assert "<title>overflow 0 broken 0 true</title>" in run.stdout
+
+
+def test_the_table_for_a_paper(d):
+    # R: slope 2.034524, with classical error 0.05265531.
+    report = rf.compare({"ols": rf.Model("y ~ x"), "groups": rf.Model("y ~ x + g")}, d[:8], only="frequentist")
+    table = report.table(
+        terms=["x", "g"], labels={"x": "Dose", "ols": "(1)"}, approach="frequentist", errors="model", stars=True
+    )
+    rows = [line.split() for line in str(table).splitlines()]
+    assert rows[1] == ["(1)", "groups"] and rows[2][:2] == ["Dose", "2.035***"] and rows[3][0] == "(0.053)"
+    assert [row[0] for row in rows[4:8:2]] == ["g[T.b]", "g[T.c]"] and ["Observations", "8", "8"] in rows
+    assert table.render("latex").startswith(r"\begin{tabular}{lrr}")
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"terms": ["z"]},
+        {"terms": []},
+        {"labels": {"z": "Z"}},
+        {"labels": ["x"]},
+        {"approach": "both"},
+        {"errors": "HC1"},
+        {"approach": "bayesian", "stars": True},
+    ],
+)
+def test_the_table_refuses_what_does_not_apply(planted, options):
+    with pytest.raises(rf.RobfitError):
+        planted.table(**options)
+
+
+@pytest.mark.parametrize("name", ["report.docx", "report", "absent/report.md", "folder.md"])
+def test_an_unusable_path_is_refused(planted, tmp_path, name):
+    (tmp_path / "folder.md").mkdir()
+    with pytest.raises(rf.RobfitError, match="cannot save"):
+        planted.save(tmp_path / name)
+
+
+def test_a_failed_write_leaves_the_old_file_whole(planted, tmp_path, monkeypatch):
+    def full_disk(_):
+        raise OSError(28, "No space left on device")
+
+    (path := tmp_path / "report.md").write_text("old")
+    monkeypatch.setattr(os, "fsync", full_disk)
+    with pytest.raises(rf.RobfitError, match="No space"):
+        planted.save(path)
+    assert path.read_text() == "old" and list(tmp_path.iterdir()) == [path]
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs links and modes")
+def test_saving_keeps_a_link_and_its_file_s_mode(planted, tmp_path):
+    (real := tmp_path / "real.txt").touch(0o600)
+    (link := tmp_path / "link.txt").symlink_to(real)
+    planted.save(link)
+    assert link.is_symlink() and real.read_text("utf-8") == f"{planted}\n"
+    assert real.stat().st_mode & 0o777 == 0o600

@@ -1,0 +1,124 @@
+import io
+import json
+import os
+import subprocess
+import sys
+
+import pandas as pd
+import pytest
+
+import robfit as rf
+from robfit.cli import main
+
+D = "x;y;g\n1;3,2;a\n2;4,7;a\n3;7,1;a\n4;9,4;b\n5;10,6;b\n6;13,3;b\n7;14,9;c\n8;17,5;c\n9;45;c\n"
+OLS = ["--only", "frequentist", "--family", "normal"]
+
+
+@pytest.fixture
+def run(capsys, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "d.csv").write_text(D)
+
+    def command(*arguments):
+        try:
+            status = main(arguments)
+        except SystemExit as stop:
+            status = stop.code
+        return status, *capsys.readouterr()
+
+    return command
+
+
+def test_rows_count_from_one(run):
+    status, out, err = run("compare", "outliers", "y ~ x", *OLS)
+    assert (status, err) == (0, "") and "rows 61, 62, 63, 64 and 65." in out
+
+
+def test_standard_input_with_reading_options(run, monkeypatch):
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(D.replace("4,7", "-99").encode())))
+    _, out, _ = run("compare", "-", "y ~ x", *OLS, "--sep", ";", "--missing", "-99", "--format", "csv")
+    table = pd.read_csv(io.StringIO(out))
+    assert table.estimate[1] == pytest.approx(3.886216) and "row 2." in table.notes[0]
+
+
+def test_model_options_and_files(run, tmp_path):
+    options = ["--family", "student_t", "--family", "quantile:0.7", "--reference", "g=b", "--level", "0.9"]
+    options += ["--prior", "nu=expon(scale=2)", "--prior", "slopes = norm(0, 1e1)", "--prior", "sigma=flat"]
+    options += ["--seed", "3", "--ess", "300", "--format", "json", "-o", "a.json", "-o", "a.md"]
+    status, out, _ = run("compare", "d.csv", "y ~ g", *options)
+    content = json.loads(out)
+    assert status == 0 and out == (tmp_path / "a.json").read_text() and (tmp_path / "a.md").is_file()
+    priors = {row["term"]: row["prior"] for row in content["priors"]["student_t"]}
+    assert (priors["g[T.a]"], priors["sigma"]) == ("norm(0, 10)", "flat")
+    assert priors["nu"].startswith("expon(scale=2)") and content["level"] == 0.9
+    assert {(row["target"], row["seed"]) for row in content["glance"]} >= {("quantile 0.7", 3)}
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["outlier", "y ~ x"], "did you mean 'outliers'"),
+        (["absent.csv", "y ~ x"], "no such file"),
+        (["d.csv", "y ~ z"], "'z'"),
+        (["d.csv"], "FORMULA"),
+        (["d.csv", "y ~ x", "--famly", "normal"], "--famly"),
+        (["d.csv", "y ~ x", "--family", "quantile:50"], "50"),
+        (["d.csv", "y ~ x", "--seed", "one"], "--seed"),
+        (["d.csv", "y ~ x", "--sheet", "2"], "does not apply"),
+        (["outliers", "y ~ x", "--sep", ";"], "leave out --sep"),
+        (["d.csv", "y ~ g", "--reference", "g"], "COLUMN=LEVEL"),
+        (["d.csv", "y ~ z", "-o", "absent/a.html"], "no folder"),
+        (["d.csv", "y ~ x", "-o", "d.csv"], "overwrite the data"),
+        (["d.csv", "y ~ x", "--prior", "x=open('made', 'w')"], "no continuous distribution"),
+        (["d.csv", "y ~ x", "--prior", "x=norm(open('made', 'w'))"], "NAME=flat"),
+        (["d.csv", "y ~ x", "--prior", "x=norm(0, 2*5)"], "plain numbers"),
+        (["d.csv", "y ~ x", "--prior", "x=gamma()"], "gamma(a, loc, scale)"),
+        (["d.csv", "y ~ x", "--prior", "x=norm(0, -1)"], "valid arguments"),
+        (["d.csv", "y ~ x", "--prior", "x=flat", "--prior", "x=flat"], "twice"),
+        (["d.csv", "y ~ x", "--prior", "x=flat", "--prior", "weak"], "cannot be combined"),
+    ],
+)
+def test_a_mistake_exits_2_with_one_line(run, tmp_path, arguments, message):
+    status, out, err = run("compare", *arguments)
+    assert (status, out, err.count("\n")) == (2, "", 1) and message in err
+    assert os.listdir(tmp_path) == ["d.csv"]
+
+
+def test_datasets_lists_each_with_its_licence(run):
+    status, out, _ = run("datasets")
+    assert status == 0 and all(f"robfit compare {name} " in out for name in rf.datasets.names())
+    assert out.count("Licence:") == len(rf.datasets.names())
+
+
+def test_ctrl_c_is_quiet(run, monkeypatch):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(rf.Model, "fit", interrupt)
+    assert run("compare", "d.csv", "y ~ x") == (130, "", "robfit: interrupted\n")
+
+
+def test_a_closed_pipe_is_quiet():
+    reader, writer = os.pipe()
+    os.close(reader)
+    done = subprocess.run([sys.executable, "-m", "robfit", "datasets"], stdout=writer, stderr=subprocess.PIPE)
+    os.close(writer)
+    assert (done.returncode, done.stderr) == (141, b"")
+
+
+def imports_and_output(*arguments):
+    command = [sys.executable, "-X", "importtime", "-m", "robfit", *arguments]
+    done = subprocess.run(command, capture_output=True, env=os.environ | {"PYTHONIOENCODING": "ascii"})
+    assert done.returncode == 0
+    return {line.rpartition("|")[2].strip() for line in done.stderr.decode().splitlines()}, done.stdout
+
+
+def test_help_loads_no_heavy_library():
+    modules, out = imports_and_output("--help")
+    assert b"compare" in out and "argparse" in modules
+    assert not modules & {"numpy", "pandas", "scipy", "jinja2"}
+
+
+def test_text_needs_neither_greek_nor_plots():
+    modules, out = imports_and_output("compare", "outliers", "y ~ x", "--seed", "1")
+    assert b"nu is 1" in out and b"\\u" not in out assert not modules & {"robfit.plots", "matplotlib.figure", "jinja2"}
