@@ -121,4 +121,5 @@ def test_help_loads_no_heavy_library():
 
 def test_text_needs_neither_greek_nor_plots():
     modules, out = imports_and_output("compare", "outliers", "y ~ x", "--seed", "1")
-    assert b"nu is 1" in out and b"\\u" not in out assert not modules & {"robfit.plots", "matplotlib.figure", "jinja2"}
+    assert b"nu is 1" in out and b"\\u" not in out
+    assert not modules & {"robfit.plots", "matplotlib.figure", "jinja2"}

@@ -192,7 +192,9 @@ def _tails(report: "Report", tidy: pd.DataFrame, ranking: Ranking, scale_varies:
         alike = f"{row.model} and {normal} cannot be told apart in prediction ({_lead(*gap)})"
     if row.upper < _HEAVY_NU:
         caveat = ", though a varying scale can look the same" * (scale_varies and model.scale is None)
-        yield f"The tails are heavy{caveat}: {nu}." + f" Still, {alike}." * bool(alike)
+        # With few rows per coefficient the likelihood alone leans to heavy tails.
+        verb = "are" if (rows.upper[rows.model == row.model] < _HEAVY_NU).all() else "may be"
+        yield f"The tails {verb} heavy{caveat}: {nu}." + f" Still, {alike}." * bool(alike)
     else:
         yield f"There is no clear sign of heavy tails: {nu}" + f", and {alike}" * bool(alike) + "."
 
