@@ -1,6 +1,7 @@
 """Plots of the sampler's draws: traces and pairs."""
 
 from itertools import product
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -24,14 +25,14 @@ def _logged(entry: Entry, name: str) -> bool:
 def trace(request: Request) -> Figure:
     """A column for each model and a row for each parameter: by default, those that mixed worst."""
     entries, most = request.entries, max(12 // len(request.entries), 3)
-    available = [name for entry in entries for name in entry.table.index]
+    available = list(dict.fromkeys(name for entry in entries for name in entry.table.index))
     chosen, columns = request.chosen_terms(available, available), []
     for entry in entries:
         assert entry.posterior is not None
         table = parameter_table(entry.posterior, request.level, "model")
         if request.terms is None:
-            table = table[table.index.isin(table.ess.nsmallest(most).index) | (table.rhat == table.rhat.max())]
-            table = table.drop(table.ess.idxmax()) if len(table) > most else table
+            worst = dict.fromkeys([table.rhat.fillna(np.inf).idxmax(), *table.ess.sort_values().index])
+            table = table.loc[list(worst)[:most]]
         columns.append([(entry, name, table.loc[name]) for name in chosen if name in table.index])
     columns = [column for column in columns if column]
     cells = [c[i] if i < len(c) else None for i in range(max(map(len, columns))) for c in columns]
@@ -49,9 +50,7 @@ def trace(request: Request) -> Figure:
             axes.set_xlabel("Draw")
         if request.terms is None and len(entry.table) > most:
             page.note(f"Of more than {most} parameters, those that mixed worst are shown; choose with terms=.")
-    page.note(
-        "Up to four chains after warm-up, including those of lowest and highest mean. R-hat and ESS use all."
-    )
+    page.note("Up to four chains after warm-up, including those of lowest and highest mean. R-hat and ESS use all.")
     return page.finish()
 
 
@@ -83,7 +82,7 @@ def pairs(request: Request) -> Figure:
     names = request.chosen_terms(draws.columns, default[: 4 - len(others)] + others)
     if not 2 <= len(names) <= 8:
         raise RobfitError(f"it takes from 2 to 8 parameters, and terms names {len(names)}")
-    count, some = len(names), draws.iloc[:: 1 + len(draws) // 3000]
+    count, some = len(names), draws.iloc[:: 1 + len(draws) // 4000]
     page = sheet(count**2, request.ax, columns=count, size=(max(1.7, 5.6 / count), max(1.5, 4.8 / count)))
     limits = {name: draws[name].agg(["min", "max"]).to_numpy() for name in names}
     for axes, (i, j) in zip(page.axes, product(range(count), repeat=2), strict=True):
@@ -99,10 +98,12 @@ def pairs(request: Request) -> Figure:
             axes.set(yticks=[], ylim=(0, None))
             axes.spines["left"].set_visible(False)
         else:
-            dots = {"color": BAYESIAN.colour, "markersize": 2, "alpha": 0.25, "markeredgewidth": 0}
+            dots: dict[str, Any] = {"color": BAYESIAN.colour, "markersize": 2, "alpha": 0.25, "markeredgewidth": 0}
             axes.plot(some[across], some[up], "o", rasterized=True, gid="draws", **dots)
             ranks = draws[[across, up]].corr(method="spearman").iloc[0, 1]
-            axes.text(1, 1, f"{ranks:+.2f}", transform=axes.transAxes, ha="right", va="top", fontsize=SMALL)
+            axes.text(
+                1, 1, f"{ranks:z.2f}".replace("-", "−"), transform=axes.transAxes, ha="right", va="top", fontsize=SMALL
+            )
         if entry.fit is not None:
             estimate = entry.table.estimate
             if i == j and np.isfinite(estimate[up]):

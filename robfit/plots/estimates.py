@@ -30,10 +30,9 @@ def _interval_note(request: Request, tables: Tables) -> str:
     """Which errors the intervals use, since the two approaches have different defaults."""
     robust = [label for (label, way), table in tables.items() if way == "bayesian" and table.errors.iloc[0] == "robust"]
     ways = [way for _, way in tables]
-    words = ["confidence intervals from robust errors"] * ("frequentist" in ways)
+    words = ["confidence intervals (robust errors)"] * ("frequentist" in ways)
     if "bayesian" in ways:
-        some = " (sandwich-calibrated for quantiles and clusters)" if robust else ""
-        words.append(f"credible intervals{some}")
+        words.append("credible intervals" + " (calibrated for quantiles and clusters)" * bool(robust))
     return f"Estimates with {request.percent} {' and '.join(words)}."
 
 
@@ -52,6 +51,7 @@ def coefficients(request: Request) -> Figure:
                 panels.setdefault(_formula_term(entry, name), []).append((name, entry, name))
     height = 0.75 + (0.3 if several else 0.2) * max(map(len, panels.values()))
     page = sheet(len(panels), request.ax, columns=3 + (len(panels) > 9), size=(2.7, height))
+    page.note(_interval_note(request, tables))
     before: list[str] = []
     for k, (axes, (title, rows)) in enumerate(zip(page.axes, panels.items(), strict=True)):
         labels = [shorten(label.removeprefix("" if several else title), 26) for label, _, _ in rows]
@@ -59,9 +59,12 @@ def coefficients(request: Request) -> Figure:
         axes.set_yticks(range(len(rows)), [""] * len(rows) if repeated else labels)
         axes.set(title=shorten(title), ylim=(len(rows) - 0.5, -0.5))
         axes.tick_params(axis="y", left=False)
+        axes.spines["left"].set_visible(False)
+        axes.grid(axis="y", color="#EEEEEE", linewidth=0.6)
+        axes.set_axisbelow(True)
         _forest(page, axes, rows, tables)
         before = labels
-    page.note(_interval_note(request, tables), cut)
+    page.note(cut)
     return page.finish()
 
 
@@ -86,7 +89,7 @@ def _forest(page: Sheet, axes: Axes, rows: list[tuple[str, Entry, str]], tables:
     low, high = (finite.min(), finite.max()) if finite.size else (1.0, 100.0)
     _, entry, name = rows[0]
     # Zero is marked unless reaching it would squash the intervals.
-    if entry.is_signed(name) and max(low, -high) <= 2 * (high - low):
+    if entry.is_signed(name) and max(low, -high) <= high - low:
         low, high = min(low, 0), max(high, 0)
         axes.axvline(0, color=GREY, linewidth=0.8, zorder=1)
     margin = 0.07 * (high - low if high - low > 1e-9 * abs(high) else abs(high) or 1)

@@ -44,8 +44,8 @@ _KINDS = {
     "weights": _Kind(
         residuals.weights,
         _X,
-        lambda entry: not entry.is_normal,
-        "a robust family such as 'student_t'; the normal weighs all rows alike",
+        residuals.has_weights,
+        "a robust family such as 'student_t', and a positive scale; the normal weighs all rows alike",
     ),
     "outliers": _Kind(verdicts.outliers, ()),
     "ranking": _Kind(verdicts.ranking, check=verdicts.ranked_groups),

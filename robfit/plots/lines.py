@@ -1,6 +1,7 @@
 """The `fit` plot: fitted lines with their bands over the data, or partial effects over partial residuals."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -73,9 +74,8 @@ def fit(request: Request) -> Figure:
             same_limits(page.axes[k * len(slices) :][: len(slices)], "y")
         if len(request.entries) > 1:
             _overlay_keys(page, request.entries)
-            page.note("Choose one model with models= to see its bands.")
     if len(held := names if len(shown) > 1 else [name for name in names if name not in shown]) > 0:
-        values = (f"{shorten(name)} = {_text(typical[name])}" for name in held)
+        values = (f"{shorten(name)}\xa0=\xa0{_text(typical[name])}" for name in held)
         page.note(f"Partial effects, with the other predictors held at {listing(values, most=12)}.")
     page.note(cut)
     return page.finish()
@@ -95,6 +95,11 @@ def _model_by_model(request: Request, along: _Slice, overlay: bool) -> Sheet:
         axes.set_title(shorten(entry.label, 28))
     if overlay:
         same_limits(page.axes[1:], "y")
+        # One model's prediction limits can flare so far that they would flatten every panel.
+        low, high = page.axes[0].get_ylim()
+        limits = np.clip(page.axes[1].get_ylim(), low - (high - low) / 2, high + (high - low) / 2)
+        for axes in page.axes[1:]:
+            axes.set_ylim(*limits)
     return page
 
 
@@ -135,8 +140,9 @@ def _points(page: Sheet, axes: Axes, result: Result, along: _Slice) -> bool:
     y = along.partial(result)
     cloud(page, axes, along.data.jittered, y)
     along.data.label(axes)
-    axes.set_ylabel(shorten(result.design.response, 28))
-    return y is not result.design.y
+    partial = y is not result.design.y
+    axes.set_ylabel(shorten(result.design.response, 24) + ", partial" * partial)
+    return partial
 
 
 def _detail(page: Sheet, axes: Axes, request: Request, entries: list[Entry], along: _Slice) -> None:
@@ -155,7 +161,7 @@ def _detail(page: Sheet, axes: Axes, request: Request, entries: list[Entry], alo
             axes.plot(x, line.estimate, gid=gid, **look.line)
             band(axes, x, line.lower, line.upper, look, f"{gid}/location")
             if new is not None:
-                thin = look.line | {"linewidth": 0.7}
+                thin: dict[str, Any] = look.line | {"linewidth": 0.7}
                 axes.plot(x, new[["lower", "upper"]].to_numpy(), gid=f"{gid}/prediction", **thin)
         else:
             x = along.places + 0.24 * (k - (len(entry.results) - 1) / 2)
@@ -165,7 +171,7 @@ def _detail(page: Sheet, axes: Axes, request: Request, entries: list[Entry], alo
                 axes.vlines(x, new.lower, new.upper, look.colour, lw=0.7, zorder=3, gid=f"{gid}/prediction")
         page.key(look.name, look.line)
         if line.lower.isna().any():
-            page.note(f"{shorten(entry.label)} has no {look.name} band where its errors are withheld; see notes.")
+            page.note("A band is missing where errors are withheld; see notes.")
     page.key(f"{request.percent} for the line", Patch(color=GREY, alpha=0.35, linewidth=0))
     if predicts:
         page.key(f"{request.percent} for a new row", {"color": GREY, "linewidth": 0.7})
@@ -177,19 +183,28 @@ def _overlay(page: Sheet, axes: Axes, request: Request, entries: list[Entry], al
     """Several models' lines, a colour each, over one cloud."""
     # Partial residuals from least squares would hide the rows that pulled it.
     steady = min(entries, key=lambda e: (e.is_normal, e.family.target not in ("centre", "quantile 0.5")))
-    if _points(page, axes, steady.first, along):
-        page.note(f"Points under overlaid models are partial residuals from {shorten(steady.label)}.")
-    for k, entry in enumerate(entries):
-        for result in entry.results:
-            look, gid = LOOKS[result.approach], f"{entry.label}/{result.approach}"
-            y = result.design.location.evaluate(along.grid) @ result.params.to_numpy()
-            colour = model_line(entry.position)
-            if along.data.levels is None:
-                axes.plot(along.places, y, gid=gid, **(look.line | colour))
-            else:
-                shift = 0.6 * ((k + 0.5) / len(entries) - 0.5)
-                fill = colour["color"] if look.filled else look.fill
-                axes.plot(along.places + shift, y, gid=gid, **look.point | colour | {"markerfacecolor": fill})
+    if banded := _points(page, axes, steady.first, along):
+        page.note(f"Points under overlaid lines are partial residuals from {shorten(steady.label)}.")
+    results = [(entry, result) for entry in entries for result in entry.results]
+    for k, (entry, result) in enumerate(results):
+        look, gid = LOOKS[result.approach], f"{entry.label}/{result.approach}"
+        y = result.design.location.evaluate(along.grid) @ result.params.to_numpy()
+        colour = model_line(entry.position)["color"]
+        limits = result.predict(along.grid, level=request.level) if banded and result is steady.first else None
+        if along.data.levels is None:
+            # Later lines are thinner, so that one which they cover still shows.
+            width: Any = np.interp(entries.index(entry), [0, 1, 4], [2.3, 1.6, 1.2])
+            axes.plot(along.places, y, gid=gid, **look.line | {"color": colour, "linewidth": width, "zorder": 3})
+            if limits is not None:
+                band(axes, along.places, limits.lower, limits.upper, replace(look, colour=colour), "location")
+        else:
+            x = along.places + 0.8 * ((k + 0.5) / len(results) - 0.5)
+            marker = {"color": colour, "markerfacecolor": colour if look.filled else look.fill, "markersize": 3.2}
+            axes.plot(x, y, gid=gid, **look.point | marker)
+            if limits is not None:
+                axes.vlines(x, limits.lower, limits.upper, colour, zorder=3, gid="location")
+    if banded:
+        page.note(f"The {request.percent} interval of the line is shown for {shorten(steady.label)}.")
 
 
 def _overlay_keys(page: Sheet, entries: list[Entry]) -> None:

@@ -14,8 +14,9 @@ from robfit.arrays import Array
 from robfit.plots.style import GREY, INK, SMALL, Look, Sheet, shorten
 
 _MOST_POINTS = 4000
-_CELLS = 80
-_MOST_LEVELS_NAMED = 30
+_CELLS = 50
+_RISES = (0, 9, -9, 17, -17, 25, -25)
+_MOST_LEVELS_NAMED = 15
 
 
 @dataclass(frozen=True)
@@ -46,11 +47,16 @@ class Positions:
         if self.levels is None:
             return
         names = [shorten(f"{level:g}" if isinstance(level, float) else level, 16) for level in self.levels]
-        step = 1 + (len(names) - 1) // (_MOST_LEVELS_NAMED // 2)
+        step = 1 + (len(names) - 1) // _MOST_LEVELS_NAMED
         crowded = len(names) * max(map(len, names)) > 28
         slant: dict[str, Any] = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if crowded else {}
         axes.set_xticks(range(0, len(names), step), names[::step], **slant)
         axes.set_xlim(-0.6, len(names) - 0.4)
+
+
+def exact_residuals(rows: pd.DataFrame) -> Array:
+    """The residuals in a table from `augment`, less the rounding noise that an exact fit would magnify."""
+    return rows.residual.mask(rows.residual.abs() < 1e-14 * rows.observed.abs().max(), 0).to_numpy()
 
 
 def thinned(x: Array, y: Array) -> Array:
@@ -63,7 +69,7 @@ def thinned(x: Array, y: Array) -> Array:
     cell = column * _CELLS + line
     kept = np.bincount(cell)[cell] <= 3
     kept[np.unique(cell, return_index=True)[1]] = True
-    kept[np.random.default_rng(0).choice(len(rows), _MOST_POINTS // 2, replace=False)] = True
+    kept[np.random.default_rng(0).choice(len(rows), _MOST_POINTS, replace=False)] = True
     for values in (x, y):
         order = np.argpartition(values, [50, -50])
         kept[order[:50]] = kept[order[-50:]] = True
@@ -73,43 +79,42 @@ def thinned(x: Array, y: Array) -> Array:
 def cloud(page: Sheet, axes: Axes, x: Array, y: Array, look: Look | None = None) -> Line2D:
     """Draw rows as points, in grey or in an approach's look."""
     rows, n = thinned(x, y), len(x)
-    size = float(np.interp(np.log10(n), [1.5, 3.5], [4.2, 2.2]))
+    size = float(np.interp(np.log10(n), [1.5, 3.5], [4.2, 2.2])) * (1 if len(page.axes) < 3 else 0.8)
     marker: dict[str, Any] = {"marker": "o", "color": GREY, "markeredgewidth": 0, "linestyle": "none"}
     if look is not None:
         marker = look.point | {"markerfacecolor": look.colour if look.filled else "none"}
         marker["markeredgewidth"] = 0.6
     marker |= {"markersize": size, "alpha": 0.75 if n < 200 else 0.5, "zorder": 2, "rasterized": n > 1000}
     if n > _MOST_POINTS:
-        page.note(f"Of the {n:,} rows, crowded ones are thinned; isolated and extreme ones are all drawn.")
+        page.note("Crowded rows are thinned, so the fringe looks fuller than it is. No extreme row is left out.")
     return axes.plot(x[rows], y[rows], gid="rows", **marker)[0]
 
 
 def label_rows(page: Sheet, axes: Axes, x: Array, y: Array, index: pd.Index, rows: Sequence[int] | Array) -> None:
-    """Write the index labels of some rows beside them. Rows too close to tell apart share one text."""
+    """Write the index labels of some rows beside them, each where it covers least."""
     axes.autoscale_view()
-    places = axes.transLimits.transform(axes.transScale.transform(np.column_stack([x[rows], y[rows]])))
-    groups: list[list[int]] = []
-    for k in range(len(rows)):
-        near = (g for g in groups if (np.abs(places[g[0]] - places[k]) < (0.14, 0.055)).all())
-        if (group := next(near, None)) is None:
-            groups.append(group := [])
-        group.append(k)
-    for group in groups:
-        side = -1 if places[group, 0].mean() > 0.5 else 1
-        outer = rows[min(group, key=lambda k: -side * places[k, 0])]
-        names = [shorten(index[rows[k]], 16) for k in sorted(group, key=lambda k: places[k, 0])]
-        axes.annotate(
-            ", ".join(names) if len(names) <= 4 else f"{len(names)} rows",
-            (x[outer], y[outer]),
-            (5 * side, 0),
-            textcoords="offset points",
-            ha="left" if side > 0 else "right",
-            va="center",
-            fontsize=SMALL - 1,
-            color=INK,
-            in_layout=False,
-        )
-    if groups:
+    # In points. The layout moves the panel later, but changes its size little.
+    size = np.array(axes.bbox.size) * 72 / axes.figure.dpi
+    places = (axes.transScale + axes.transLimits).transform(np.column_stack([x, y])) * size
+    crowd, labels = places[thinned(x, y)], np.empty((0, 4))
+    for row in rows:
+        name = shorten(index[row], 16)
+        half = np.array([2.3 * len(name) + 0.5, 3.6])
+        offsets = np.array([(side * (half[0] + 4), rise) for rise in _RISES for side in (1, -1)])
+        centres = places[row] + offsets
+        covered = (np.abs(centres[:, None] - crowd) < half + 2).all(axis=2).sum(axis=1)
+        clash = (np.abs(centres[:, None] - labels[:, :2]) < half + labels[:, 2:]).all(axis=2).any(axis=1)
+        clash |= (np.abs(centres - size / 2) > size / 2 - half + 2).any(axis=1)
+        best = np.argmin(np.where(clash, np.inf, 20 * np.minimum(covered, 3) + np.abs(offsets[:, 1])))
+        if clash[best]:
+            continue
+        labels = np.vstack([labels, [*centres[best], *half]])
+        leader = {"arrowstyle": "-", "linewidth": 0.4, "color": GREY, "shrinkA": 0}
+        text: dict[str, Any] = {"ha": "center", "va": "center", "fontsize": SMALL - 1, "color": INK}
+        text |= {"textcoords": "offset points", "arrowprops": leader if offsets[best, 1] else None}
+        note = axes.annotate(name, (x[row], y[row]), tuple(offsets[best]), in_layout=False, zorder=5, **text)
+        note.set_bbox({"pad": 0, "facecolor": "none", "edgecolor": "none"})
+    if len(rows):
         counted = index.equals(pd.RangeIndex(len(index)))
         page.note("Rows are labelled by the data's index" + (", counting from 0." if counted else "."))
 

@@ -1,5 +1,7 @@
 """The `predictive` plot: the responses beside data simulated from each model, after and before it saw them."""
 
+from typing import Any
+
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
@@ -11,7 +13,7 @@ from robfit.plots.request import Entry, Request
 from robfit.plots.style import GREY, INK, LOOKS, Sheet, sheet, shorten
 from robfit.results.posterior import Posterior
 
-_OBSERVED = {"color": INK, "linewidth": 1.7, "zorder": 3}
+_OBSERVED: dict[str, Any] = {"color": INK, "linewidth": 1.7, "zorder": 3}
 
 
 def predictive(request: Request) -> Figure:
@@ -49,7 +51,8 @@ def _replicates(page: Sheet, axes: Axes, entry: Entry, draws: int) -> None:
     name = "Posterior predictive" if entry.posterior else "Simulated at the estimate"
     page.key(name, {"color": look.colour, "linewidth": 0.9})
     if beyond := int(((y < low) | (y > high)).sum()):
-        page.note(f"The density axis leaves out {beyond:,} far responses, which span {y.min():.3g} to {y.max():.3g}.")
+        name = shorten(entry.design.response, 28)
+        page.note(f"{name} runs from {y.min():.3g} to {y.max():.3g}; {beyond:,} of its values fall off the axis.")
     if entry.family.target.startswith("quantile"):
         page.note("A quantile model's likelihood is a working one, and is not expected to reproduce the data.")
 
@@ -73,6 +76,8 @@ def _prior(page: Sheet, axes: Axes, posterior: Posterior, draws: int) -> None:
     simulated = model.sample_prior(design.frame, draws=draws, seed=0).responses.to_numpy()
     u = np.linspace(0, 1, 101)
     defined = simulated[np.isfinite(simulated).all(axis=1)]
+    if len(defined) < len(simulated):
+        page.note("Prior draws under which the scale is undefined or overflows are left out.")
     if not len(defined):
         say_empty(axes, "no prior draw defines the scale")
         return
@@ -80,7 +85,9 @@ def _prior(page: Sheet, axes: Axes, posterior: Posterior, draws: int) -> None:
     curves = [np.column_stack([values, u]) for values in steps]
     axes.add_collection(LineCollection(curves, colors=GREY, linewidths=0.6, alpha=0.5, gid="prior"))
     axes.plot(observed, u, gid="observed", **_OBSERVED)
-    ends = [np.quantile(steps[:, 10], 0.1), np.quantile(steps[:, -11], 0.9), *observed[[1, -2]]]
+    ends = [np.quantile(steps[:, 25], 0.2), np.quantile(steps[:, 75], 0.8), *observed[[1, -2]]]
+    # A prior on the log scale can spread rows over many orders of magnitude; such curves run off the axis.
+    ends = list(np.clip(ends, *observed[50] + np.array([-10, 10]) * np.ptp(observed)))
     margin = 0.05 * np.ptp(ends)
     axes.set(title=title, xlabel=shorten(design.response, 28), ylabel="Cumulative share")
     axes.set(xlim=(min(ends) - margin, max(ends) + margin), ylim=(0, 1))

@@ -155,7 +155,7 @@ def _names(option: str, value: object) -> list[str] | None:
     """An option that takes one name or several."""
     if value is None:
         return None
-    names = list(value) if isinstance(value, Iterable) and not isinstance(value, str) else [value]
+    names: list[Any] = list(value) if isinstance(value, Iterable) and not isinstance(value, str) else [value]
     if not names or not all(isinstance(name, str) for name in names):
         raise RobfitError(f"{option} must be a name or a list of names, not {value!r}")
     return list(dict.fromkeys(names))

@@ -9,11 +9,12 @@ from scipy import special
 
 from robfit.arrays import Array
 from robfit.families import CheckLoss
-from robfit.plots.marks import Positions, cloud, label_rows, say_empty
+from robfit.plots.marks import Positions, cloud, exact_residuals, label_rows, say_empty
 from robfit.plots.request import Entry, Request
-from robfit.plots.style import FAINT, GREY, LOOKS, Look, Sheet, sheet, shorten
+from robfit.plots.style import FAINT, GREY, LOOKS, Look, log_axis, sheet, shorten
 
 _MOST_IN_QQ = 600
+_MOST_BY_ROW = 1500
 
 
 def residuals(request: Request) -> Figure:
@@ -24,30 +25,34 @@ def residuals(request: Request) -> Figure:
         plain, spread, qq = page.axes[3 * k : 3 * k + 3]
         look, rows = LOOKS[entry.first.approach], entry.first.augment()
         along = column or Positions("Fitted value", rows.fitted.to_numpy())
-        residual, z = rows.residual.to_numpy(), _standardised(entry, rows)
+        residual, z = exact_residuals(rows), _standardised(entry, rows)
         cloud(page, plain, along.jittered, residual)
         plain.axhline(0, color=GREY, linewidth=0.8, zorder=1)
         _running(plain, along, residual, entry.family.q if isinstance(entry.family, CheckLoss) else 0.5, look)
         along.label(plain)
         plain.set(ylabel="Residual", title=f"{shorten(entry.label, 24)}: residuals")
         spread.set_title("Scale and location")
-        qq.set_title("Quantiles")
+        qq.set_title("Q-Q")
         if not np.isfinite(z).any():
             for axes in (spread, qq):
                 say_empty(axes, "the fitted scale is zero")
             continue
-        largest = np.argsort(-np.nan_to_num(np.abs(z)), kind="stable")[:3]
-        label_rows(page, plain, along.jittered, residual, rows.index, largest)
+        label_rows(page, plain, along.jittered, residual, rows.index, _largest(residual))
         cloud(page, spread, along.jittered, np.sqrt(np.abs(z)))
         _running(spread, along, np.sqrt(np.abs(z)), 0.5, look)
         along.label(spread)
-        spread.set(ylabel="√|standardised residual|", ylim=(0, None))
-        _qq(page, qq, entry, z[np.isfinite(z)], request.level, look)
-        page.key(f"{look.name} running median", look.line)
+        spread.set(ylabel="√|residual / scale|", ylim=(-0.03 * spread.get_ylim()[1], None))
+        label_rows(page, spread, along.jittered, np.sqrt(np.abs(z)), rows.index, _largest(z))
+        _qq(qq, entry, z[np.isfinite(z)], request.level, look)
+        page.key(f"{look.name} residuals' running median", look.line)
+        page.key(f"{request.percent} pointwise under the model", Patch(color=FAINT))
         if entry.family.target.startswith("quantile"):
             page.note("For a quantile model, the line among the residuals is their running quantile.")
-    page.key(f"{request.percent} pointwise under the model", Patch(color=FAINT))
     return page.finish()
+
+
+def _largest(values: Array) -> Array:
+    return np.argsort(-np.nan_to_num(np.abs(values)), kind="stable")[:3]
 
 
 def _standardised(entry: Entry, rows: pd.DataFrame) -> Array:
@@ -63,9 +68,9 @@ def _running(axes: Axes, along: Positions, y: Array, q: float, look: Look) -> No
     """A quantile of y within each level, or within overlapping windows that each hold a share of the rows."""
     x, y = along.values[np.isfinite(y)], y[np.isfinite(y)]
     if along.levels is None and len(np.unique(x)) > 12:
-        order, width = np.argsort(x), max(len(x) // (3 if len(x) < 1000 else 10), 9)
-        starts = np.unique(np.linspace(0, len(x) - width, 9 if len(x) < 1000 else 19).astype(int))
-        groups = [order[start : start + width] for start in starts]
+        order, half = np.argsort(x), max(len(x) // (5 if len(x) < 1000 else 20), 5)
+        middles = np.unique(np.linspace(0, len(x), 9 if len(x) < 1000 else 21).astype(int))
+        groups = [order[max(middle - half, 0) : middle + half] for middle in middles]
     else:
         groups = [np.flatnonzero(x == value) for value in np.unique(x)]
         groups = [group for group in groups if len(group) >= 3]
@@ -73,7 +78,7 @@ def _running(axes: Axes, along: Positions, y: Array, q: float, look: Look) -> No
     axes.plot(centres, values, gid="running", **look.line if along.levels is None else look.point)
 
 
-def _qq(page: Sheet, axes: Axes, entry: Entry, z: Array, level: float, look: Look) -> None:
+def _qq(axes: Axes, entry: Entry, z: Array, level: float, look: Look) -> None:
     """Order statistics against the family's quantiles. Of many rows, both tails are drawn whole."""
     n, ranks = len(z), np.arange(len(z))
     if n > _MOST_IN_QQ:
@@ -89,29 +94,39 @@ def _qq(page: Sheet, axes: Axes, entry: Entry, z: Array, level: float, look: Loo
     axes.set_ylim(axes.get_ylim())
     axes.fill_between(expected, lower, upper, color=FAINT, linewidth=0, zorder=1, gid="envelope")
     law = entry.family.name if entry.has_density else "normal"
-    axes.set(xlabel=f"Quantile of {shorten(law, 22)}", ylabel="Standardised residual")
+    axes.set(xlabel=f"Expected under {shorten(law, 22)}", ylabel="Residual / scale")
+
+
+def has_weights(entry: Entry) -> bool:
+    """Whether a model weighs its rows differently. An exact fit may leave its weights undefined."""
+    return not entry.is_normal and (entry.fit is None or bool(entry.fit.augment().weight.notna().any()))
 
 
 def weights(request: Request) -> Figure:
-    """Each row's weight in each robust model, by row or against `x`."""
+    """Each row's weight in each robust model, against `x`; or else by row, and for many rows by rank."""
     entries = request.entries
     along = Positions("Row (position from 0)", entries[0].design.rows.astype(float))
     along = along if request.x is None else Positions.of(request.column())
-    page = sheet(len(entries), request.ax, columns=2, size=(4.0, 2.8))
+    ranked = request.x is None and len(along.values) > _MOST_BY_ROW
+    page = sheet(len(entries), request.ax, columns=2 if len(entries) == 4 else 3, size=(3.4, 2.7))
     for axes, entry in zip(page.axes, entries, strict=True):
         columns = {result.approach: result.augment().weight.to_numpy() for result in entry.results}
-        for approach, weight in columns.items():
-            cloud(page, axes, along.jittered, weight, LOOKS[approach])
+        weight = columns[entry.first.approach]
+        if ranked:
+            along = Positions("Rank, from the lowest weight", pd.Series(weight).rank(method="first").to_numpy())
+        for approach, own in columns.items():
+            cloud(page, axes, along.jittered, own, LOOKS[approach])
             page.key(LOOKS[approach].name, LOOKS[approach].point)
         along.label(axes)
         meaning = "1 / E[λ]" if isinstance(entry.family, CheckLoss) else "E[1/λ]"
         mixture = hasattr(entry.family, "mixing")
-        top = max(np.nanmax(weight) for weight in columns.values())
+        top = max(np.nanmax(own) for own in columns.values())
         axes.set(title=shorten(entry.label), ylabel=f"Weight, {meaning}" if mixture else "Weight")
         axes.set_ylim(-0.03 * top, 1.06 * top)
-        weight = columns[entry.first.approach]
-        lowest = np.argsort(weight, kind="stable")[:5]
+        if ranked:
+            log_axis(axes, "x")
+        lowest = np.argsort(weight, kind="stable")[: 3 if ranked else 5]
         lowest = lowest[weight[lowest] < 0.5 * np.median(weight)]
         label_rows(page, axes, along.jittered, weight, entry.design.index, lowest)
-    page.note("Compare weights within a panel: a low one means that the row has little say in that model.")
+    page.note("Weights compare only within a panel. A low one marks a row that the model discounts.")
     return page.finish()

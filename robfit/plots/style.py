@@ -199,7 +199,7 @@ def log_axis(axes: Axes, which: str) -> None:
     axis = axes.xaxis if which == "x" else axes.yaxis
     decades = np.ptp(np.log10(axis.get_view_interval()))
     steps = (1.0,) if decades > 2.7 else (1.0, 2.0, 5.0)
-    axis.set_major_locator(ticker.LogLocator(subs=steps, numticks=7) if decades > 0.9 else ticker.MaxNLocator(4))
+    axis.set_major_locator(ticker.LogLocator(subs=steps, numticks=7) if decades > 0.9 else _RoomyLocator())
     axis.set_major_formatter(ticker.StrMethodFormatter("{x:g}"))
     axis.set_minor_locator(ticker.NullLocator())
 
@@ -217,6 +217,22 @@ def shorten(name: object, most: int = 34) -> str:
     return text if len(text) <= most else f"{text[: most // 2 - 1]}…{text[-(most // 2) :]}"
 
 
+class _RoomyLocator(ticker.MaxNLocator):
+    """As many round ticks as leave room for their numbers. matplotlib's own assumes short numbers."""
+
+    def tick_values(self, vmin: float, vmax: float) -> Any:
+        axis: Any = self.axis
+        across = axis.axis_name == "x"
+        inches = axis.axes.bbox.size[0 if across else 1] / axis.axes.figure.dpi
+        for bins in (8, 6, 5, 4, 3, 2):
+            self.set_params(nbins=bins, steps=[1, 2, 5, 10])
+            ticks = np.asarray(super().tick_values(vmin, vmax))
+            letters = min(max(len(f"{tick:g}") for tick in ticks), 7)
+            if inches * (ticks[1] - ticks[0]) >= abs(vmax - vmin) * (0.07 * letters + 0.12 if across else 0.3):
+                break
+        return ticks
+
+
 def _dress(axes: Axes) -> list[Text]:
     """Style a panel, and return its texts other than numbers on the axes."""
     axes.spines[["top", "right"]].set_visible(False)
@@ -225,8 +241,7 @@ def _dress(axes: Axes) -> list[Text]:
     texts = [axes.title, axes.xaxis.label, axes.yaxis.label]
     for text in texts:
         text.set_fontsize(NORMAL)
-    for axis in (axes.xaxis, axes.yaxis):
-        texts += _dress_axis(axis)
+    texts += [*_dress_axis(axes.xaxis), *_dress_axis(axes.yaxis)]
     legend = axes.get_legend()
     return [*texts, *axes.texts, *(legend.get_texts() if legend else [])]
 
@@ -235,9 +250,9 @@ def _dress_axis(axis: Axis) -> list[Text]:
     locator, formatter = axis.get_major_locator(), axis.get_major_formatter()
     axis.get_offset_text().set_fontsize(SMALL)
     if isinstance(locator, ticker.AutoLocator):
-        locator.set_params(nbins=5, steps=[1, 2, 5, 10])
+        axis.set_major_locator(_RoomyLocator())
     if isinstance(formatter, ticker.ScalarFormatter):
-        formatter.set_powerlimits((-4, 6))
+        formatter.set_powerlimits((-3, 5))
         return []
     return axis.get_majorticklabels() if isinstance(locator, ticker.FixedLocator) else []
 
@@ -251,11 +266,14 @@ def _make_literal(text: Text) -> None:
         text.set_fontfamily(list(dict.fromkeys([*text.get_fontfamily(), *sorted(others, key=_LAST_RESORT.__eq__)])))
 
 
-@cache
 def _font_with(letter: str) -> str:
     """An installed font that has this character, or else matplotlib's font of placeholders."""
-    upright = (f for f in font_manager.fontManager.ttflist if (f.style, f.weight) == ("normal", 400))
-    for entry in sorted(upright, key=lambda f: ("Sans" not in f.name, f.name)):
-        if entry.name != _LAST_RESORT and font_manager.get_font(entry.fname).get_char_index(ord(letter)):
-            return entry.name
-    return _LAST_RESORT
+    upright = {f.name for f in font_manager.fontManager.ttflist if (f.style, f.weight) == ("normal", 400)}
+    names = sorted(upright - {_LAST_RESORT}, key=lambda name: ("Sans" not in name, name))
+    return next((name for name in names if ord(letter) in _characters(name)), _LAST_RESORT)
+
+
+@cache
+def _characters(family: str) -> frozenset[int]:
+    path = font_manager.findfont(font_manager.FontProperties(family=[family], weight=400))
+    return frozenset(font_manager.get_font(path).get_charmap())

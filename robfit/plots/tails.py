@@ -1,5 +1,7 @@
 """Plots of the error law: the evidence on ν, and the families side by side."""
 
+from typing import Any
+
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -86,7 +88,7 @@ def _update(page: Sheet, axes: Axes, posterior: Posterior) -> None:
     if high - low > 0.5:
         ends = np.concatenate([ends, prior.quantile(np.array([0.01, 0.995]))])
     wide = np.union1d(np.geomspace(max(ends.min() / 10, prior.support[0]), 10 * ends.max(), 400), ends)
-    line = {"color": GREY, "linewidth": 1.2, "linestyle": "-."}
+    line: dict[str, Any] = {"color": GREY, "linewidth": 1.2, "linestyle": "-."}
     axes.plot(wide, wide * prior.density(wide), gid="prior", **line)
     axes.set(xlim=(ends.min(), ends.max()), ylim=(0, None), ylabel="Density of log ν")
     page.key("Prior", line)
@@ -109,7 +111,8 @@ def families(request: Request) -> Figure:
     page = sheet(6, request.ax, size=(2.9, 2.3))
     density, tails, loss, influence, weight, mixing = page.axes
     for entry, shape, unit in zip(entries, shapes, units, strict=True):
-        family, line = entry.family, model_line(entry.position) | {"gid": entry.label}
+        family = entry.family
+        line: dict[str, Any] = model_line(entry.position) | {"gid": entry.label}
         # Several normal models coincide, so later ones are dashed to leave the earlier in view.
         if any(other.family == family for other in entries if other.position < entry.position):
             line["linestyle"] = (0, (4, 3))
@@ -122,7 +125,7 @@ def families(request: Request) -> Figure:
         weight.plot(far, family.weight(z, *shape) / family.weight(zero, *shape), **line)
         _mixing(page, mixing, entry, shape, line)
         values = ", ".join(f"{s.name} = {value:.3g}" for s, value in zip(family.shapes, shape, strict=True))
-        page.key(shorten(entry.label) + f" ({values})" * bool(values), line)
+        page.key(shorten(entry.label) + f" ({values.replace('= inf', '= ∞')})" * bool(values), line)
 
     error = f"Error in {shorten(next(iter(responses)), 20)}" if len(responses) == 1 else "Standardised error"
     density.set(title="Density", xlabel=error, ylim=(0, None))
@@ -138,7 +141,7 @@ def families(request: Request) -> Figure:
     return page.finish()
 
 
-def _mixing(page: Sheet, axes: Axes, entry: Entry, shape: list[float], line: dict[str, object]) -> None:
+def _mixing(page: Sheet, axes: Axes, entry: Entry, shape: list[float], line: dict[str, Any]) -> None:
     """The law of λ from draws: a density, or stems where it takes only a value or two."""
     if entry.is_normal:
         draws = np.ones(1)
@@ -153,6 +156,11 @@ def _mixing(page: Sheet, axes: Axes, entry: Entry, shape: list[float], line: dic
         return
     values, counts = np.unique(logs.round(6), return_counts=True)
     for value, share in zip(np.exp(values), counts / len(logs), strict=True):
-        stem = {"marker": "o", "markersize": 4, "markevery": [1], "transform": axes.get_xaxis_transform()}
+        stem: dict[str, Any] = {
+            "marker": "o",
+            "markersize": 4,
+            "markevery": [1],
+            "transform": axes.get_xaxis_transform(),
+        }
         axes.plot([value, value], [0, 0.95 * share], **line | stem)
     page.note("A stem is a value of λ that has a probability of its own: full height is 1.")

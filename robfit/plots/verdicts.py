@@ -1,5 +1,7 @@
 """Plots of a report's two verdicts: which rows are outliers, and which model predicts best."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
@@ -7,11 +9,11 @@ from matplotlib.patches import Patch
 
 from robfit.arrays import Array
 from robfit.errors import RobfitError
-from robfit.plots.marks import cloud, label_rows, thinned
+from robfit.plots.marks import cloud, exact_residuals, label_rows, thinned
 from robfit.plots.request import Request
 from robfit.plots.style import BAYESIAN, FAINT, GREY, PALETTE, sheet, shorten
 
-_FLAGS = {
+_FLAGS: dict[str, tuple[str, dict[str, Any]]] = {
     "vertical": ("Vertical outlier", {"marker": "^", "color": PALETTE[2]}),
     "leverage": ("Bad leverage row", {"marker": "D", "color": PALETTE[1]}),
 }
@@ -25,7 +27,7 @@ def outliers(request: Request) -> Figure:
     result = entry.first if report is None or report.resistant is None else report.resistant
     rows = result.augment()
     scaled = bool((rows.scale > 0).all())
-    x, y = rows.leverage.to_numpy(), (rows.residual / (rows.scale if scaled else 1)).to_numpy()
+    x, y = rows.leverage.to_numpy(), exact_residuals(rows) / (rows.scale.to_numpy() if scaled else 1)
     kinds = np.full(len(rows), "") if report is None else _kinds(rows, report.outliers())
 
     page = sheet(1, request.ax, size=(6.0, 3.6))
@@ -33,25 +35,22 @@ def outliers(request: Request) -> Figure:
     cloud(page, axes, x[kinds == ""], y[kinds == ""])
     for kind, (name, marker) in _FLAGS.items():
         if (own := np.flatnonzero(kinds == kind)).size:
-            look = marker | {"linestyle": "none", "markersize": 5.5 if len(own) < 50 else 3}
+            look: dict[str, Any] = marker | {"linestyle": "none", "markersize": 5.5 if (kinds != "").sum() < 50 else 3}
             drawn = own[thinned(x[own], y[own])]
             axes.plot(x[drawn], y[drawn], gid=kind, zorder=3, rasterized=len(own) > 1000, **look)
             page.key(f"{name} ({len(own):,})", look)
     axes.axhline(0, color=GREY, linewidth=0.8, zorder=1)
-    guide = {"color": GREY, "linewidth": 0.8, "linestyle": ":"}
-    axes.axvline(2 * x.mean(), **guide)
-    page.key("Twice the mean leverage", guide)
     axes.set(xlabel="Leverage (hat value)", ylabel="Residual / scale" if scaled else "Residual", xlim=(0, None))
 
     order = np.argsort(-np.abs(y), kind="stable")
-    named = order[:3] if report is None else order[kinds[order] != ""][:_MOST_LABELS]
+    named = order if report is None else order[kinds[order] != ""]
+    named = named[:3] if report is None or len(named) > _MOST_LABELS else named
     page.note(f"Residuals are from the {result.model.family.name} fit.")
     if report is None:
         page.note("The three largest are labelled; a report from rf.compare tests which rows are outliers.")
-    elif named.size:
-        page.note("The rule allows for a scale that varies, so a large residual need not be flagged.")
     else:
-        page.note("No row is flagged.")
+        page.note("" if named.size else "No row is flagged.")
+        page.note("The rule allows for a scale that varies, so a large residual need not be flagged.")
     label_rows(page, axes, x, y, rows.index, named)
     return page.finish()
 
@@ -90,9 +89,11 @@ def ranking(request: Request) -> Figure:
         for times, width, label in ((1, 3.0, "± 1 standard error"), (2, 1.0, "± 2 standard errors")):
             axes.hlines(y, gap - times * error, gap + times * error, BAYESIAN.colour, lw=width, gid=f"{times} se")
             page.key(label, {"color": BAYESIAN.colour, "linewidth": width})
-        axes.plot(gap, y, gid="elpd_diff", **BAYESIAN.point | {"markersize": 7, "markeredgecolor": "white"})
+        point: dict[str, Any] = BAYESIAN.point | {"markersize": 7, "markeredgecolor": "white"}
+        axes.plot(gap, y, gid="elpd_diff", **point)
         axes.set_yticks(y, [shorten(label) for label in table.index])
         axes.tick_params(axis="y", left=False)
+        axes.spines["left"].set_visible(False)
         axes.set(ylim=(len(y) - 0.5, -0.5), xlabel="Leave-one-out elpd, less the best model's")
         axes.set_title(shorten(name, 60) if len(groups) > 1 else "")
     page.key(f"Within {_NEGLIGIBLE_ELPD} of the best", Patch(color=FAINT))
