@@ -90,6 +90,12 @@ def test_datasets_lists_each_with_its_licence(run):
     assert out.count("Licence:") == len(rf.datasets.names())
 
 
+def test_exercises_are_unpacked_once(run, tmp_path):
+    status, out, _ = run("exercises", "course")
+    assert status == 0 and len(out.splitlines()) == len(list(tmp_path.glob("course/**/*.ipynb"))) > 0
+    assert run("exercises", "course")[:2] == (0, "")
+
+
 def test_ctrl_c_is_quiet(run, monkeypatch):
     def interrupt(*_):
         raise KeyboardInterrupt

@@ -162,6 +162,9 @@ def _scale(report: "Report", tidy: pd.DataFrame, screening: Screening) -> tuple[
     if clear.empty:
         return [f"There is no clear sign that the scale varies ({label})."], False
     changes = listing((_change(row.term, row.estimate) for row in clear.itertuples()), most=_MOST_TERMS)
+    if design.scale is None:
+        of = "the mean" if isinstance(report.models[label].scale, str) else "the function of the mean"
+        changes = f"{'grows' if clear.estimate.iloc[0] > 0 else 'shrinks'} with {of}"
     if len(screening.rows) and screening.constant_scale > _SCALE_LEVEL:
         return [f"In {label} the scale {changes}, but that may be the work of the flagged rows."], False
     return [f"The scale {changes}, according to {label}."], True

@@ -35,6 +35,7 @@ _ACCENTS = dict(
 )
 _NUMBER = re.compile(r"\(?-?(\d[\d.]*(e[-+]\d+)?|inf)\)?\**")
 _MOST_CHARACTERS = 125
+_MOST_LINES = 30
 _WRAPPED = 36
 
 
@@ -107,13 +108,16 @@ def _sizes(grid: Grid) -> list[int]:
     return [max(len(str(cell)) for cell in column) for column in zip(grid.header, *grid.rows, strict=True)]
 
 
-def _longtable(grid: Grid) -> list[str]:
+def _page_table(grid: Grid) -> list[str]:
     while grid.narrow and sum(min(size, _WRAPPED) + 2 for size in _sizes(grid)) > _MOST_CHARACTERS:
         grid = grid.narrow
     ragged = r"p{0.27\linewidth}"
     columns = "".join(ragged if size > _WRAPPED else a for size, a in zip(_sizes(grid), grid.align, strict=True))
-    begin = rf"{{\footnotesize\begin{{longtable}}[l]{{{columns}}}"
-    return [begin, *_head(grid), r"\endhead", *_body(grid, r"p{0.9\linewidth}"), r"\end{longtable}}"]
+    # A repeated head would sit askew until a second run, so a long table has its head once.
+    kind = "longtable" if len(grid.rows) + len(grid.groups) > _MOST_LINES else "tabular"
+    across = r"p{0.9\linewidth}" if any(len(group.title) > 2 * _WRAPPED for group in grid.groups) else "l"
+    begin = rf"{{\footnotesize\begin{{{kind}}}{{{columns}}}"
+    return [begin, *_head(grid), *_body(grid, across), rf"\end{{{kind}}}\par\smallskip}}"]
 
 
 def to_latex(document: Document) -> str:
@@ -123,6 +127,7 @@ def to_latex(document: Document) -> str:
         r"\usepackage[margin=18mm]{geometry}",
         r"\usepackage{booktabs,longtable}",
         r"\setlength{\parindent}{0pt}\setlength{\tabcolsep}{5pt}\sloppy",
+        r"\setlength{\LTleft}{0pt}\setcounter{LTchunksize}{2000}",
         r"\begin{document}",
         rf"\section*{{{escape(document.title)}}}",
         escape(" · ".join(document.facts)),
@@ -131,6 +136,6 @@ def to_latex(document: Document) -> str:
         lines += ["", rf"\subsection*{{{escape(section.title)}}}"]
         if section.items:
             lines += [r"\begin{itemize}", *(rf"\item{{}}{escape(item)}" for item in section.items), r"\end{itemize}"]
-        lines += _longtable(section.grid) if section.grid else []
+        lines += _page_table(section.grid) if section.grid else []
         lines += [rf"{{\small {escape(section.caption)}\par}}"] * bool(section.caption)
     return "\n".join([*lines, r"\end{document}"])

@@ -23,7 +23,8 @@ def number(value: float, place: int | None = None, digits: int = 4) -> str:
     """
     if not isfinite(value):
         return MISSING if isnan(value) else f"{value}"
-    if value == 0:
+    # Nine digits below the last that matters, there is only rounding error.
+    if value == 0 or (place is not None and log10(abs(value)) < place - 9):
         return "0"
     size = floor(log10(abs(value)))
     if place is None:

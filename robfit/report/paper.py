@@ -66,11 +66,12 @@ def paper_table(
     if "bayesian" in approaches and errors not in (None, *KINDS):
         raise RobfitError(f"posteriors have no errors={errors!r}; add approach='frequentist'")
     columns = [(label, r) for side in approaches for label, r in report.results if r.approach == side]
+    coefficients = {name for _, result in columns for name in result.design.location.names}
     found: dict[str, dict[int, Any]] = {}
     for j, (_, result) in enumerate(columns):
         for row in result.tidy(report.level, errors).itertuples():
             title = term_title(row.part, row.term, result.model.scale is not None)
-            clash = row.part != "location" and j in found.get(title, {})
+            clash = row.part != "location" and title in coefficients
             found.setdefault(f"{row.part}: {title}" if clash else title, {})[j] = row
     names = _names(labels, [*found, *report.models])
     body: list[list[Cell]] = []

@@ -50,7 +50,8 @@ class Ranking:
         if not any(first in group and second in group for group in self.groups.values()):
             return None
         elpd, cluster = self._pointwise[first]
-        return total_score(elpd - self._pointwise[second][0], cluster)
+        gap = total_score(elpd - self._pointwise[second][0], cluster)
+        return None if np.isnan(gap).any() else gap
 
     def _score(self, group: Mapping[str, Posterior]) -> dict[str, list[float]]:
         """The numbers of one group, on the rows that all its models score."""

@@ -56,6 +56,8 @@ class _Cloud:
         n, X = len(residual), design.location.matrix
         self.root = np.ones(n) if design.weights is None else np.sqrt(design.weights)
         self.Q = np.linalg.qr(X * self.root[:, None])[0]
+        # In units of the largest residual, squares neither overflow nor vanish.
+        self.root /= np.abs(residual * self.root).max() or 1.0
         self.r = residual * self.root
         self.rounding = 1e-10 * np.ptp(design.y) * self.root.max() + 1e-13 * np.abs(design.y * self.root).max()
         _, value, counts = np.unique(design.y, return_inverse=True, return_counts=True)
@@ -132,7 +134,7 @@ def _regress(X: Array, y: Array, weight: Array) -> tuple[Array, Array]:
     """Every row's residual and leverage under weighted least squares; huge where the fit is undetermined."""
     weighted = X.T * weight
     gram = weighted @ X
-    inverse = np.linalg.inv(gram + 1e-13 * np.trace(gram) * np.eye(len(gram)))
+    inverse = np.linalg.inv(gram + 1e-13 * (np.trace(gram) or 1.0) * np.eye(len(gram)))
     return y - X @ (inverse @ (weighted @ y)), np.einsum("ij,ij->i", X @ inverse, X)
 
 
