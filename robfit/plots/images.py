@@ -22,5 +22,5 @@ def to_image(figure: Figure) -> str:
     dpi = min(_DPI, _MOST_PIXELS / figure.get_figwidth())
     figure.savefig(raw, format="tiff", dpi=dpi, facecolor="white", transparent=False)
     with Image.open(raw) as image:
-        image.convert("RGB").quantize(method=Image.Quantize.MAXCOVERAGE).save(packed, format="png")
+        image.convert("RGB").quantize(method=Image.Quantize.MEDIANCUT).save(packed, format="png")
     return "data:image/png;base64," + base64.b64encode(packed.getvalue()).decode("ascii")

@@ -20,6 +20,7 @@ from robfit.results.base import Result
 
 _GRID = 80
 _MOST_PREDICTORS = 12
+_MOST_IN_A_PANEL = 12
 
 
 @dataclass(frozen=True)
@@ -66,8 +67,10 @@ def fit(request: Request) -> Figure:
         page = _model_by_model(request, slices[0], overlay=len(responses) == 1)
     else:
         panels = [(entries, along) for entries in responses.values() for along in slices]
-        size = (6.2, 4.0) if len(panels) == 1 else (3.0, 2.4)
-        page = sheet(len(panels), request.ax, columns=3 + (len(panels) > 9), size=size)
+        size, columns = (6.2, 4.0) if len(panels) == 1 else (3.0, 2.4), 3 + (len(panels) > 9)
+        if any(len(along.data.levels or ()) > _MOST_IN_A_PANEL for along in slices) and len(panels) <= 4:
+            size, columns = (9.0, 3.0), 1
+        page = sheet(len(panels), request.ax, columns=columns, size=size)
         for axes, (entries, along) in zip(page.axes, panels, strict=True):
             (_detail if len(request.entries) == 1 else _overlay)(page, axes, request, entries, along)
         for k in range(len(responses)):
@@ -95,11 +98,6 @@ def _model_by_model(request: Request, along: _Slice, overlay: bool) -> Sheet:
         axes.set_title(shorten(entry.label, 28))
     if overlay:
         same_limits(page.axes[1:], "y")
-        # One model's prediction limits can flare so far that they would flatten every panel.
-        low, high = page.axes[0].get_ylim()
-        limits = np.clip(page.axes[1].get_ylim(), low - (high - low) / 2, high + (high - low) / 2)
-        for axes in page.axes[1:]:
-            axes.set_ylim(*limits)
     return page
 
 
@@ -172,6 +170,7 @@ def _detail(page: Sheet, axes: Axes, request: Request, entries: list[Entry], alo
         page.key(look.name, look.line)
         if line.lower.isna().any():
             page.note("A band is missing where errors are withheld; see notes.")
+    _limit_view(axes)
     page.key(f"{request.percent} for the line", Patch(color=GREY, alpha=0.35, linewidth=0))
     if predicts:
         page.key(f"{request.percent} for a new row", {"color": GREY, "linewidth": 0.7})
@@ -184,7 +183,9 @@ def _overlay(page: Sheet, axes: Axes, request: Request, entries: list[Entry], al
     # Partial residuals from least squares would hide the rows that pulled it.
     steady = min(entries, key=lambda e: (e.is_normal, e.family.target not in ("centre", "quantile 0.5")))
     if banded := _points(page, axes, steady.first, along):
-        page.note(f"Points under overlaid lines are partial residuals from {shorten(steady.label)}.")
+        page.note(
+            f"Overlaid lines have the partial residuals and {request.percent} interval of {shorten(steady.label)}."
+        )
     results = [(entry, result) for entry in entries for result in entry.results]
     for k, (entry, result) in enumerate(results):
         look, gid = LOOKS[result.approach], f"{entry.label}/{result.approach}"
@@ -193,8 +194,9 @@ def _overlay(page: Sheet, axes: Axes, request: Request, entries: list[Entry], al
         limits = result.predict(along.grid, level=request.level) if banded and result is steady.first else None
         if along.data.levels is None:
             # Later lines are thinner, so that one which they cover still shows.
-            width: Any = np.interp(entries.index(entry), [0, 1, 4], [2.3, 1.6, 1.2])
-            axes.plot(along.places, y, gid=gid, **look.line | {"color": colour, "linewidth": width, "zorder": 3})
+            width = np.interp(entries.index(entry), [0, 1, 4], [2.3, 1.6, 1.2])
+            curve: dict[str, Any] = look.line | {"color": colour, "linewidth": width, "zorder": 3}
+            axes.plot(along.places, y, gid=gid, **curve)
             if limits is not None:
                 band(axes, along.places, limits.lower, limits.upper, replace(look, colour=colour), "location")
         else:
@@ -203,8 +205,18 @@ def _overlay(page: Sheet, axes: Axes, request: Request, entries: list[Entry], al
             axes.plot(x, y, gid=gid, **look.point | marker)
             if limits is not None:
                 axes.vlines(x, limits.lower, limits.upper, colour, zorder=3, gid="location")
-    if banded:
-        page.note(f"The {request.percent} interval of the line is shown for {shorten(steady.label)}.")
+    _limit_view(axes)
+
+
+def _limit_view(axes: Axes) -> None:
+    """Let an interval that flares run off the panel, rather than flatten the rows and lines."""
+    values = []
+    for line in axes.lines:
+        y = np.asarray(line.get_ydata())
+        values.append(np.median(y, keepdims=True) if str(line.get_gid()).endswith("/prediction") else y)
+    low, high = np.nanpercentile(np.concatenate(values), [0, 100])
+    if room := (high - low) / 2:
+        axes.set_ylim(*np.clip(axes.get_ylim(), low - room, high + room))
 
 
 def _overlay_keys(page: Sheet, entries: list[Entry]) -> None:

@@ -16,7 +16,7 @@ from robfit.plots.style import GREY, INK, SMALL, Look, Sheet, shorten
 _MOST_POINTS = 4000
 _CELLS = 50
 _RISES = (0, 9, -9, 17, -17, 25, -25)
-_MOST_LEVELS_NAMED = 15
+_LEVELS_PER_INCH = 6
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,7 @@ class Positions:
         if self.levels is None:
             return
         names = [shorten(f"{level:g}" if isinstance(level, float) else level, 16) for level in self.levels]
-        step = 1 + (len(names) - 1) // _MOST_LEVELS_NAMED
+        step = 1 + int(len(names) / (_LEVELS_PER_INCH * axes.bbox.width / axes.figure.dpi))
         crowded = len(names) * max(map(len, names)) > 28
         slant: dict[str, Any] = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if crowded else {}
         axes.set_xticks(range(0, len(names), step), names[::step], **slant)

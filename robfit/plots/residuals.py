@@ -125,7 +125,8 @@ def weights(request: Request) -> Figure:
         axes.set_ylim(-0.03 * top, 1.06 * top)
         if ranked:
             log_axis(axes, "x")
-        lowest = np.argsort(weight, kind="stable")[: 3 if ranked else 5]
+            continue
+        lowest = np.argsort(weight, kind="stable")[:5]
         lowest = lowest[weight[lowest] < 0.5 * np.median(weight)]
         label_rows(page, axes, along.jittered, weight, entry.design.index, lowest)
     page.note("Weights compare only within a panel. A low one marks a row that the model discounts.")

@@ -130,7 +130,12 @@ class Sheet:
         corner = min(self.axes, key=lambda axes: (round(axes.get_position().y0, 3), axes.get_position().x0))
         caption = textwrap.fill(" ".join(self._sentences), max(int(16 * inches), 20))
         place: Any = (corner.transAxes, corner.xaxis.label)
-        return [corner.annotate(caption, (0, 0), (0, -4), place, "offset points", va="top", **look)]
+        # A blank of the same height makes the room: the caption's own width would push the panels apart.
+        blank = "\n".join(" " for _ in caption.splitlines())
+        return [
+            corner.annotate(text, (0, 0), (0, -4), place, "offset points", va="top", in_layout=text is blank, **look)
+            for text in (caption, blank)
+        ]
 
 
 def sheet(
@@ -238,7 +243,8 @@ def _dress(axes: Axes) -> list[Text]:
     axes.spines[["top", "right"]].set_visible(False)
     axes.spines[:].set_color(GREY)
     axes.tick_params(labelsize=SMALL, color=GREY, length=3)
-    texts = [axes.title, axes.xaxis.label, axes.yaxis.label]
+    titles = [child for child in axes.get_children() if isinstance(child, Text) and child not in axes.texts]
+    texts = [*titles, axes.xaxis.label, axes.yaxis.label]
     for text in texts:
         text.set_fontsize(NORMAL)
     texts += [*_dress_axis(axes.xaxis), *_dress_axis(axes.yaxis)]

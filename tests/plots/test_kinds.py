@@ -118,7 +118,8 @@ def test_names_stay_literal_and_no_glyph_warning_leaks():
         "residuals": {"$t^$: residuals", report.fits["_m"].augment().residual.abs().idxmax()},
     }
     for kind, names in expected.items():
-        figure = draw(kind, report)
+        with matplotlib.rc_context({"axes.titlelocation": "left"}):
+            figure = draw(kind, report)
         # Mathtext would fail on these names, and a missing glyph would warn.
         figure.savefig(io.BytesIO(), format="svg")
         assert names <= {text.get_text() for text in figure.findobj(Text) if not text.get_parse_math()}
