@@ -1,7 +1,9 @@
 """The `robfit` command. Heavy libraries load only once the arguments are known to need them."""
 
 import argparse
+import atexit
 import codecs
+import gc
 import io
 import os
 import re
@@ -113,6 +115,10 @@ def _compare_arguments(parser: argparse.ArgumentParser) -> None:
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run the command, and return its exit status: 2 for a user's mistake."""
+    if arguments is None:
+        # Collecting the libraries' objects as they load, and again on exit, would take a quarter of a short run.
+        gc.set_threshold(100_000, 20, 100)
+        atexit.register(gc.freeze)
     codecs.register_error("robfit", spelt_out)
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):

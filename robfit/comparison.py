@@ -14,9 +14,10 @@ from robfit.inputs.design import Design, standard_scale, usable_rows
 from robfit.inputs.frames import as_frame
 from robfit.model import Model
 from robfit.problem import Problem
-from robfit.report.breakdown import disagrees
+from robfit.report.breakdown import far_from
 from robfit.report.ranking import quantile_of
 from robfit.report.report import Report
+from robfit.report.screening import Screening, screen
 from robfit.results.fit import Fit
 from robfit.results.posterior import Posterior
 from robfit.runtime import seed_or_new
@@ -44,7 +45,7 @@ def compare(
     """Fit and sample several models on the rows that they share, and report them side by side.
 
     A model that cannot be fitted becomes a note. The high-breakdown estimator `mm` is always run, and joins
-    the report when it disagrees with all the others.
+    the report when it disagrees with all the others, or with some while rows are flagged for leverage.
 
     Parameters
     ----------
@@ -120,6 +121,7 @@ class _Lineup:
         self.problems: dict[str, Problem] = {}
         self.failures: list[tuple[str, str, RobfitError]] = []
         self.remarks: list[str] = []
+        self.screened: Screening | None = None
 
     def add(self, label: str, model: Model) -> None:
         """Bind a model, unless one that differs only in its priors is bound already."""
@@ -219,7 +221,7 @@ class _Lineup:
             by_reason.setdefault((what, str(reason).rstrip(".")), []).append(label)
         failed = [f"{what} {listing(labels)}: {reason}." for (what, reason), labels in by_reason.items()]
         models = {label: model for label, model in self.models.items() if label in {*fits, *posteriors}}
-        return Report(models, fits, posteriors, level, [*failed, *self.remarks], resistant)
+        return Report(models, fits, posteriors, level, [*failed, *self.remarks], resistant, self.screened)
 
     def _fit(self) -> dict[str, Fit]:
         fits: dict[str, Fit] = {}
@@ -248,8 +250,12 @@ class _Lineup:
         # A varying scale can absorb bad leverage rows by widening there, which hides the disagreement.
         peers = [result for result in peers if result.model.scale is None] or peers
         peers = [result for result in peers if isinstance(result, Fit)] or peers
-        if peers and disagrees(resistant, peers):
-            others = listing(k for k, result in [*fits.items(), *posteriors.items()] if result in peers)
+        far = far_from(resistant, peers)
+        if 0 < len(far) < len(peers):
+            self.screened = screen(resistant)
+        # A model that agrees makes mm redundant, unless it has resisted leverage rows, which it may not again.
+        if far and (self.screened is None or self.screened.remote.any()):
+            others = listing(k for k, result in [*fits.items(), *posteriors.items()] if result in far)
             why = f"the high-breakdown MM fit disagrees with {others}, as happens when a few rows steer a fit"
             if only == "bayesian":
                 self.remarks.append(f"Fit family 'mm' as well: {why}.")

@@ -15,8 +15,8 @@ _MATERIAL = 0.5
 
 
 @numerics()
-def disagrees(resistant: Fit, others: Sequence[Result]) -> bool:
-    """Whether every other plane lies both materially and significantly away from the MM fit.
+def far_from(resistant: Fit, others: Sequence[Result]) -> list[Result]:
+    """The results whose planes lie both materially and significantly away from the MM fit.
 
     Intercepts are compared only when there is nothing else, since skewed errors move them apart harmlessly.
     """
@@ -38,4 +38,4 @@ def disagrees(resistant: Fit, others: Sequence[Result]) -> bool:
             return not scale > 0
         return bool(special.fdtrc(len(gap), len(design.y) - p, gap / size @ solved / len(gap)) < _LEVEL)
 
-    return not tied and all(map(differs, others))
+    return [] if tied else [other for other in others if differs(other)]

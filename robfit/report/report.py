@@ -47,9 +47,11 @@ class Report:
         level: float,
         remarks: Sequence[str],
         resistant: Fit | None,
+        screened: Screening | None,
     ) -> None:
         self.models, self.fits, self.posteriors = models, fits, posteriors
-        self.level, self.resistant, self._remarks = level, resistant, remarks
+        self.level, self.resistant = level, resistant
+        self._remarks, self._screened = remarks, screened
 
     @property
     def results(self) -> list[tuple[str, Result]]:
@@ -102,8 +104,7 @@ class Report:
 
     @cached_property
     def _screening(self) -> Screening:
-        anchor = self.resistant or self.results[0][1]
-        return screen(anchor.design, anchor.augment().residual.to_numpy())
+        return self._screened or screen(self.resistant or self.results[0][1])
 
     @cached_property
     def _outliers(self) -> pd.DataFrame:

@@ -8,6 +8,7 @@ from scipy import special
 
 from robfit.arrays import Array
 from robfit.inputs.design import Design
+from robfit.results.base import Result
 from robfit.runtime import numerics
 
 # The level for a whole data set, by Bonferroni's bound.
@@ -33,8 +34,9 @@ class Screening:
 
 
 @numerics()
-def screen(design: Design, residual: Array) -> Screening:
+def screen(start: Result) -> Screening:
     """Flag rows, starting from the residuals of a high-breakdown fit."""
+    design, residual = start.design, start.augment().residual.to_numpy()
     cloud = _Cloud(design, residual)
     # A first scale that counted the tied rows would collapse, and make outliers of all the others.
     size = np.sort(np.abs(cloud.r[cloud.untied]))

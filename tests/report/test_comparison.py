@@ -145,6 +145,15 @@ def test_mm_joins_on_stars(stars):
     assert "mm was added: the high-breakdown MM fit disagrees with normal, student_t" in " ".join(stars.notes)
 
 
+def test_mm_joins_when_leverage_rows_steer_only_some_models():
+    rng = np.random.default_rng(9)
+    x = rng.uniform(0, 10, 100)
+    y = x + rng.standard_normal(100)
+    x[:10] += 30
+    report = rf.compare("y ~ x", {"x": x, "y": y}, only="frequentist")
+    assert estimates(report, "mm").x == pytest.approx(1, abs=0.1) and estimates(report, "laplace").x < 0.5
+
+
 @pytest.mark.parametrize("errors", ["normal", "heavy", "growing", "skewed"])
 def test_mm_stays_out_without_leverage(errors):
     rng = np.random.default_rng(3)
