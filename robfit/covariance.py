@@ -7,6 +7,7 @@ from scipy import linalg, sparse
 
 from robfit.arrays import Array
 from robfit.errors import listing
+from robfit.expansion import made_positive, weighted_product
 from robfit.problem import Problem
 from robfit.whitening import is_one, leverage, orthonormal
 
@@ -52,6 +53,18 @@ class Covariance:
 def default_kind(problem: Problem) -> str:
     """The sandwich that "robust" stands for."""
     return "HC3" if problem.design.cluster is None else "CR3"
+
+
+def floor_curvature(information: Array, X: Array, weight: Array) -> Array:
+    """Raise the directions that are far flatter than the rest, relative to reweighted least squares.
+
+    Between two rows of a rare level that disagree, a redescending loss is almost flat; but it rises again at each
+    of them, so the errors are not as large as the flatness says.
+    """
+    gram = made_positive(weighted_product(X, weight, X))
+    ratios, vectors = linalg.eigh(information, gram)
+    vectors = gram @ vectors
+    return information + (vectors * np.maximum(0.3 * np.median(ratios) - ratios, 0)) @ vectors.T
 
 
 def sandwich(problem: Problem, influence: Array, weight: Array | float, kind: str) -> Covariance:

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from robfit.arrays import Array
-from robfit.families import Family
+from robfit.families import CheckLoss, Family
 from robfit.runtime import slices, threaded
 from robfit.scales import ConstantScale, LinearScale, MeanScale, Scale
 
@@ -27,6 +27,8 @@ class Likelihood:
     family: Family
     data: Array
     scale: Scale
+    #: A centre and radius for the coefficients, and fewer rows that give the same totals within it.
+    nearby: tuple[Array, float, "Likelihood"] | None = None
 
     @property
     def n(self) -> int:
@@ -52,7 +54,7 @@ class Likelihood:
 
     def take(self, rows: Any) -> "Likelihood":
         """The likelihood of some of the rows."""
-        return replace(self, data=self.data[:, rows], scale=self.scale.take(rows))
+        return replace(self, data=self.data[:, rows], scale=self.scale.take(rows), nearby=None)
 
     def shape(self, theta: Array) -> list[Array]:
         """Each shape's value, as a column that broadcasts against (draws, rows)."""
@@ -113,14 +115,39 @@ class Likelihood:
         factors = [np.linalg.qr(self.data[:, rows].T, mode="r") for rows in slices(self.n, 8192)]
         return replace(self, data=np.linalg.qr(np.vstack(factors), mode="r").T)
 
+    def focused(self, beta: Array, radius: float) -> "Likelihood":
+        """The same likelihood, made quicker for coefficients within `radius` of `beta` where the family allows.
+
+        A check loss is linear on each side of the plane, so all the rows that cannot cross it add up to two.
+        """
+        if not (isinstance(self.family, CheckLoss) and isinstance(self.scale, ConstantScale)):
+            return self
+        X, residual = self.data[:-1], self.data[-1] - beta @ self.data[:-1]
+        reach = radius * np.sqrt(np.einsum("ij,ij->j", X, X))
+        sides = np.array([residual > reach, residual < -reach])
+        if sides.sum() < self.n / 3 or self.n < 200:
+            return self
+        data = np.hstack([self.data[:, ~sides.any(axis=0)], self.data @ sides.T])
+        return replace(self, nearby=(beta, radius, replace(self, data=data, nearby=None)))
+
     @property
     def working_rows(self) -> int:
         """The number of rows that one evaluation passes over."""
-        return self.sufficient.n
+        return self.nearby[2].n + self.n // 20 if self.nearby else self.sufficient.n
 
     def _summed(self, function: Callable[["Likelihood", Array], Array], theta: Array) -> Array:
         """Add up `function` over tiles. Its first column is the value, and any others the gradient."""
-        source = self.sufficient
+        if self.nearby is None:
+            return self._summed_over(self.sufficient, function, theta)
+        beta, radius, fewer = self.nearby
+        total = self._summed_over(fewer, function, theta)
+        if (outside := np.linalg.norm(theta[:, : self.p] - beta, axis=1) > radius).any():
+            total[outside] = self._summed_over(self, function, theta[outside])
+        return total
+
+    def _summed_over(
+        self, source: "Likelihood", function: Callable[["Likelihood", Array], Array], theta: Array
+    ) -> Array:
         if len(theta) * source.n <= _TILE:
             total = function(source, theta)
         else:
@@ -130,7 +157,7 @@ class Likelihood:
             sums = threaded(lambda tile: function(tile[0], theta[tile[1]]), tiles)
             total = np.vstack([sum(sums[group]) for group in slices(len(sums), len(parts))])
         if absent := self.n - source.n:
-            # The rows that the factor leaves out count as residuals of zero.
+            # The rows that were merged away count as residuals of zero.
             total[:, 0] += absent * (self.family.log_density(np.zeros(1)) - theta[:, self.p])
             total[:, 1 + self.p :] -= absent
         return total

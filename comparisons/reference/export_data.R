@@ -6,5 +6,5 @@ export <- function(rows, name) {
 
 export(carData::Salaries, "salaries")
 export(carData::States, "states")
-export(MASS::Cars93[c("Price", "Horsepower", "Weight", "MPG.city", "Type", "Origin", "Manufacturer")], "cars93")
+export(MASS::Cars93[c("Price", "Horsepower", "Weight", "MPG.city", "Type", "Origin", "Manufacturer", "Cylinders")], "cars93")
 export(as.data.frame(nlme::Orthodont), "orthodont")

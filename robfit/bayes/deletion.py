@@ -60,7 +60,8 @@ class Deletions:
 
     @cached_property
     def _move(self) -> HamiltonianMove:
-        move = HamiltonianMove(self.target, self.trial.proposal.leading.factor, self.rng, length=1.8)
+        leading = self.trial.proposal.leading
+        move = HamiltonianMove(self.target, leading.mean, leading.factor, self.rng, length=1.7)
         move.learn_metric(self.u)
         Ensemble(self.target, self._walkers(self.u), self.rng, [(move, 1.0)]).run(20, tune=True)
         return move
@@ -72,15 +73,14 @@ class Deletions:
         """Lower the row's power from 1 to 0 in steps whose posteriors overlap, sampling each and bridging it."""
         single, theta = self.target.likelihood.take([row]), self.target.space.theta
         u, power, total = self.u, 1.0, 0.0
-        factor, step = self._move.factor, self._move.step
+        move = self._move
         before = single.total(theta(u))
         for stage in reversed(range(40)):
             drop = min(power, 1.5 / before.std()) if stage else power
             drop = power if power < 1.5 * drop else drop
             power -= drop
             target = replace(rest, extra=(single, power) if power else None)
-            move = HamiltonianMove(target, factor, self.rng, length=1.8)
-            move.step = step
+            move = move.moved_to(target)
             weight = np.exp(drop * (before.min() - before))
             ensemble = Ensemble(target, self._walkers(u, np.sqrt(weight)), self.rng, [(move, 1.0)])
             ensemble.run(6, tune=True)
@@ -90,7 +90,7 @@ class Deletions:
             if not power:
                 break
             move.learn_metric(u)
-            before, factor, step = after, move.factor, move.step
+            before = after
         return total
 
 

@@ -5,7 +5,7 @@ be, as under stretch moves: autocorrelation is that of their average, so their d
 """
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import numpy as np
 from scipy import fft, special
@@ -38,7 +38,7 @@ class Diagnostics:
     def tail(self) -> Array:
         ordered = self._ranked[1]
         cuts = (ordered[:, int(share * (ordered.shape[1] - 1)), None, None, None] for share in (0.05, 0.95))
-        return np.minimum(*(_ess(1.0 * (self._halves <= cut)) for cut in cuts))
+        return np.minimum(*(_ess((self._halves <= cut).astype(np.float32)) for cut in cuts))
 
     @cached_property
     def rhat(self) -> Array:
@@ -68,17 +68,22 @@ def _normal_scores(draws: Array) -> tuple[Array, Array]:
     opens[::size] = True
     first = np.flatnonzero(opens)
     ties = np.diff(first, append=flat.size)
-    by_twice_rank = special.ndtri((np.arange(2 * size - 1) / 2 + 5 / 8) / (size + 1 / 4))
-    scores = np.empty(flat.size)
-    scores[order] = np.repeat(by_twice_rank[2 * (first % size) + ties - 1], ties)
+    scores = np.empty(flat.size, dtype=np.float32)
+    scores[order] = np.repeat(_score_by_twice_rank(size)[2 * (first % size) + ties - 1], ties)
     return scores.reshape(draws.shape), ordered.reshape(flat.shape)
+
+
+@lru_cache(maxsize=1)
+def _score_by_twice_rank(size: int) -> Array:
+    """Single precision is ample for diagnostics, and halves their cost."""
+    return special.ndtri((np.arange(2 * size - 1) / 2 + 5 / 8) / (size + 1 / 4)).astype(np.float32)
 
 
 def _rhat(draws: Array) -> Array:
     chains = draws.reshape(*draws.shape[:2], -1)
     length, means = chains.shape[-1], chains.mean(axis=2)
     within = (np.vecdot(chains, chains) - length * means**2).mean(axis=1) / (length - 1)
-    return np.sqrt((length - 1) / length + means.var(axis=1, ddof=1) / within)
+    return np.sqrt((length - 1) / length + means.var(axis=1, ddof=1, dtype=float) / within)
 
 
 def _ess(draws: Array) -> Array:
@@ -98,4 +103,4 @@ def _ess(draws: Array) -> Array:
     next_even = np.take_along_axis(rho, np.minimum(2 * (kept > 0).sum(axis=1), steps - 1)[:, None], axis=1)
     time = np.maximum(2 * kept.sum(axis=1) - 1 + np.maximum(next_even[:, 0], 0), 1 / np.log10(chains * steps))
     gain = draws.var(axis=(1, 2, 3)) / series.var(axis=(1, 2)) if walkers > 1 else 1.0
-    return chains * steps / time * gain
+    return chains * steps / time.astype(float) * gain

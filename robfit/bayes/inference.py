@@ -38,6 +38,8 @@ class Inference:
             raise RobfitError(
                 "the posterior is zero wherever the data point; check that the priors are in the data's units"
             )
+        #: The modes that hold a real share of the first approximation.
+        self.modes = int((proposal.weights > 0.1).sum())
         for component in proposal.components:
             if (rows := problem.collapsed_rows(space.theta(component.mean))).size:
                 raise RobfitError(
@@ -45,6 +47,10 @@ class Inference:
                     f"{problem.design.name_rows(rows)}, and such ties collapse the scale to zero there"
                 )
         rng = self.stream("sampler")
+        beta = space.theta(proposal.sample(rng, 200))[:, : problem.p]
+        centre = np.median(beta, axis=0)
+        radius = 1.1 * np.quantile(np.linalg.norm(beta - centre, axis=1), 0.9)
+        self.target = Target(problem.likelihood.focused(centre, radius), space)
         self.trial = adapt(self.target, proposal, rng)
         with progress_bar(ess, f"sampling {problem.family.name}", " ESS", progress) as bar:
             self.run = run_until_converged(self.target, self.trial, rng, ess, moves, bar)

@@ -65,57 +65,74 @@ class IndependenceMove(_Metropolis):
 
 
 class HamiltonianMove(_Metropolis):
-    """Leapfrog trajectories of about `length` posterior SDs, in the metric ``factor @ factor.T``."""
+    """Hamiltonian trajectories that turn through about `length` radians around N(centre, factor @ factor.T).
 
-    def __init__(self, target: Target, factor: Array, rng: np.random.Generator, length: float) -> None:
-        self.target, self.factor, self.rng, self.length = target, factor, rng, length
-        self.step = 1.1 * len(factor) ** -0.25
+    That normal part of the target is integrated exactly, as a rotation, and only the rest by kicks (Shahbaba and
+    others, 2014). A nearly normal posterior then needs two gradients a draw, however many parameters it has.
+    """
+
+    def __init__(self, target: Target, centre: Array, factor: Array, rng: np.random.Generator, length: float) -> None:
+        self.target, self.centre, self.factor, self.rng, self.length = target, centre, factor, rng, length
+        self.step = 0.7
         self._tunings = 0
         self._seen = np.zeros(0)
 
+    def moved_to(self, target: Target) -> "HamiltonianMove":
+        """A move with the same tuning, for a similar target."""
+        move = HamiltonianMove(target, self.centre, self.factor, self.rng, self.length)
+        move.step = self.step
+        return move
+
     @property
     def leaps(self) -> int:
-        """Leapfrog steps in a trajectory."""
-        return int(np.clip(round(self.length / self.step), 2, 12 * self.length))
+        """Gradients in a trajectory."""
+        return int(np.clip(np.ceil(0.9 * self.length / self.step), 2, 12 * self.length))
 
     def propose(self, model: Any, state: emcee.State) -> tuple[emcee.State, Array]:
         if not np.array_equal(self._seen, state.log_prob):
-            self._gradient = self.target.with_gradient(state.coords)[1]
-        u, gradient = state.coords, self._gradient
+            self._position = np.linalg.solve(self.factor, (state.coords - self.centre).T).T
+            self._force = self.target.with_gradient(state.coords)[1] @ self.factor + self._position
+        position, force, leaps = self._position, self._force, self.leaps
         # Jitter breaks periodic orbits, and the odd much shorter step lets a walker out of a narrow neck.
-        luck = self.rng.random((len(u), 1))
-        step = self.step * np.where(luck < 0.06, 0.05 + 10 * luck, 0.7 + 0.6 * luck)
-        momentum = self.rng.standard_normal(u.shape)
+        luck = self.rng.random((len(position), 1))
+        step = min(self.step, self.length / leaps) * np.where(luck < 0.03, 0.05 + 20 * luck, 0.85 + 0.3 * luck)
+        cos, sin = np.cos(step), np.sin(step)
+        momentum = self.rng.standard_normal(position.shape)
         energy = 0.5 * np.vecdot(momentum, momentum) - state.log_prob
-        momentum += step / 2 * (gradient @ self.factor)
-        for leap in reversed(range(self.leaps)):
-            u = u + step * (momentum @ self.factor.T)
+        momentum += step / 2 * force
+        for leap in reversed(range(leaps)):
+            position, momentum = cos * position + sin * momentum, cos * momentum - sin * position
+            u = self.centre + position @ self.factor.T
             log_density, gradient = self.target.with_gradient(u)
-            momentum += (step if leap else step / 2) * (gradient @ self.factor)
+            force = gradient @ self.factor + position
+            momentum += (step if leap else step / 2) * force
         accepted = self._accept(state, u, log_density, energy - 0.5 * np.vecdot(momentum, momentum) + log_density)
-        np.copyto(self._gradient, gradient, where=accepted[:, None])
+        np.copyto(self._position, position, where=accepted[:, None])
+        np.copyto(self._force, force, where=accepted[:, None])
         self._seen = state.log_prob.copy()
         return state, accepted
 
     def tune(self, state: emcee.State, accepted: Array) -> None:
-        """In warm-up, steer the step size towards an acceptance rate of four fifths."""
+        """In warm-up, steer the step size towards an acceptance rate of 77%."""
         self._tunings += 1
-        self.step = min(self.step * np.exp((accepted.mean() - 0.8) * 2 / np.sqrt(1 + self._tunings)), 1.0)
+        self.step = min(self.step * np.exp((accepted.mean() - 0.77) * 2 / np.sqrt(1 + self._tunings)), 1.0)
 
     def learn_metric(self, u: Array) -> None:
-        """Refit the metric to draws and their gradients.
+        """Refit the normal part to draws and their gradients.
 
         The geometric mean of the draws' covariance and the gradients' inverse covariance is exact for a normal
         target from any sample, so it needs far fewer draws than the covariance alone.
         """
         prior = (2 + len(self.factor) / 8) * np.eye(len(self.factor))
-        gradient = self.target.with_gradient(u)[1] @ self.factor
-        position = np.linalg.solve(self.factor, u.T).T
-        spread, steepness = (_trimmed_scatter(values) + prior for values in (position, gradient))
+        gradient = self.target.with_gradient(u)[1]
+        position = np.linalg.solve(self.factor, (u - self.centre).T).T
+        spread, steepness = (_trimmed_scatter(values) + prior for values in (position, gradient @ self.factor))
         root = np.linalg.cholesky(spread)
         values, vectors = np.linalg.eigh(root.T @ steepness @ root)
-        self.factor = self.factor @ root @ (vectors * values**-0.25)
-        self._tunings = 2
+        self.factor = self.factor @ root @ (vectors * np.maximum(values, 1e-12 * values[-1]) ** -0.25)
+        shift = gradient.mean(axis=0) @ self.factor
+        self.centre = u.mean(axis=0) + self.factor @ np.clip(shift, -1, 1)
+        self._tunings, self._seen = 2, np.zeros(0)
 
 
 def _trimmed_scatter(values: Array) -> Array:
@@ -127,16 +144,23 @@ def _trimmed_scatter(values: Array) -> Array:
     return values.T @ values
 
 
+class _Sampler(emcee.EnsembleSampler):
+    """emcee's sampler, less the copy of its generator's state that it makes after every step."""
+
+    random_state = property(lambda self: None, emcee.EnsembleSampler.random_state.fset)
+
+
 class Ensemble:
     """emcee's sampler with a state that carries on from run to run, seeded from `rng` alone."""
 
     def __init__(
         self, target: Target, u: Array, rng: np.random.Generator, moves: list[tuple[Any, float]] | None
     ) -> None:
-        self._sampler = emcee.EnsembleSampler(*u.shape, target, moves=moves, vectorize=True)
+        self._sampler = _Sampler(*u.shape, target, moves=moves, vectorize=True)
         self._moves = moves or []
-        random_state = np.random.RandomState(rng.integers(2**32)).get_state()
-        self._state = emcee.State(u.copy(), log_prob=target(u), random_state=random_state)
+        # Left alone, emcee would start from NumPy's global state.
+        self._sampler.random_state = ("MT19937", rng.integers(2**32, size=624, dtype=np.uint32), 624)
+        self._state = emcee.State(u.copy(), log_prob=target(u))
 
     def run(self, steps: int, thin: int = 1, tune: bool = False) -> Array:
         """The next positions, as (steps, walkers, parameters). `moves=None` makes them by stretch moves."""

@@ -11,6 +11,7 @@ from robfit.arrays import Array
 from robfit.distributions import Distribution, Gamma, Gaussian
 from robfit.errors import RobfitError
 from robfit.inputs.design import Terms
+from robfit.parameters import Parameters
 from robfit.problem import Problem
 from robfit.scales import MeanScale
 
@@ -23,13 +24,15 @@ _WIDTH = 2.5
 class Prior:
     """The prior of one parameter, which `lower` and `upper` truncate.
 
-    Without a distribution it is flat: in the parameter, or in its log if `on_log`.
+    Without a distribution it is flat: in the parameter, or in its log if `on_log`. A `centred` prior is for an
+    intercept at the predictors' means, where it is independent of the slopes.
     """
 
     distribution: Distribution | None = None
     lower: float = -np.inf
     upper: float = np.inf
     on_log: bool = False
+    centred: bool = False
 
     @property
     def support(self) -> tuple[float, float]:
@@ -65,7 +68,7 @@ class Prior:
             text = f"{distribution.dist.name}({', '.join(given)})"
         if self.support != tuple(distribution.support()):
             text += f" truncated to [{self.support[0]:g}, {self.support[1]:g}]"
-        return text
+        return text + " at the predictors' means" * self.centred
 
 
 def check_priors(priors: object) -> None:
@@ -136,25 +139,32 @@ def _defaults(problem: Problem) -> list[Prior]:
 
 
 def _weak(problem: Problem) -> list[Prior]:
-    """The defaults, with a proper prior scaled to the data in place of each flat one."""
+    """The defaults, with a proper prior scaled to the data in place of each flat one, and firmer scale slopes."""
     design, priors, p = problem.design, _defaults(problem), problem.p
     X, intercept = design.location.matrix, design.location.intercept
     size = (design.y.std(ddof=1) if intercept else np.sqrt(np.mean(design.y**2))) or 1.0
     spreads = _column_spreads(design.location) if intercept else np.sqrt(np.mean(X**2, axis=0))
     priors[:p] = [Prior(Gaussian(0.0, _WIDTH * size / spread)) for spread in spreads]
-    # An intercept lies at x = 0, so it needs room for every slope times the distance to the data.
     if intercept:
-        priors[0] = Prior(Gaussian(design.y.mean(), _WIDTH * size * np.linalg.norm(X.mean(axis=0) / spreads)))
+        priors[0] = Prior(Gaussian(design.y.mean(), _WIDTH * size), centred=p > 1)
     size *= 1.0 if design.weights is None else np.sqrt(design.weights.mean())
-    scale = problem.likelihood.scale
     if priors[p].on_log:
         priors[p] = Prior(Gamma(1, 1 / size), lower=0.0)
-    elif isinstance(scale, MeanScale):
-        priors[p] = Prior(Gaussian(np.log(size), _WIDTH * np.hypot(1, scale.centre / scale.sd)))
-    elif design.scale is not None and design.scale.intercept:
-        distance = np.linalg.norm(design.scale.matrix.mean(axis=0) / _column_spreads(design.scale))
-        priors[p] = Prior(Gaussian(np.log(size), _WIDTH * distance))
+    elif design.scale is None or design.scale.intercept:
+        for j in range(p + 1, problem.likelihood.first_shape):
+            default: Any = priors[j].distribution
+            priors[j] = Prior(Gaussian(0.0, default.sd / _WIDTH))
+        priors[p] = Prior(Gaussian(np.log(size), _WIDTH), centred=problem.likelihood.scale.size > 1)
     return priors
+
+
+def prior_parameters(parameters: Parameters, priors: list[Prior]) -> Parameters:
+    """The quantities that the priors are about: the parameters, but for intercepts taken at the centre."""
+    matrix = parameters.matrix.copy()
+    for j in np.flatnonzero([prior.centred for prior in priors]):
+        # Whitened columns are centred, so only the constant one counts there.
+        matrix[j, j + 1 :] = 0
+    return replace(parameters, matrix=matrix)
 
 
 def prior_table(problem: Problem, priors: list[Prior]) -> pd.DataFrame:

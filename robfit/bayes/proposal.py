@@ -154,6 +154,15 @@ class Proposal:
         ]
         return Proposal(components, shares.sum(axis=1), self.tails)
 
+    def split(self, u: Array, weight: Array) -> "Proposal":
+        """The leading component cut in three along the log scale, to follow a curved or skewed posterior."""
+        leading, top = self.leading, self.weights.argmax()
+        e = leading.standardise(u)[0][:, leading.p :] @ leading.funnel / np.linalg.norm(leading.funnel)
+        shares = weight * np.exp(-((e - np.array([[-2.0], [0.0], [1.5]])) ** 2))
+        parts = [leading.refitted(u, share, self.tails) for share in shares]
+        weights = np.append(np.delete(self.weights, top), self.weights[top] * shares.sum(axis=1) / shares.sum())
+        return Proposal([*self.components[:top], *self.components[top + 1 :], *parts], weights, self.tails)
+
 
 @dataclass(frozen=True, eq=False)
 class Trial:
@@ -182,6 +191,12 @@ class Trial:
         return float(np.nan_to_num(self.weight.mean() ** 2 / np.mean(self.weight**2)))
 
     @property
+    def cautious_efficiency(self) -> float:
+        """At most that of lognormal weights with the same upper half: in many dimensions the largest go unseen."""
+        middle, high = np.sort(self.log_weight)[[len(self.u) // 2, int(0.84 * len(self.u))]]
+        return float(np.fmin(self.efficiency, np.exp(-((high - middle) ** 2))))
+
+    @property
     def log_mass(self) -> float:
         """The log of the target's integral."""
         return self.log_weight.max() + np.log(self.weight.mean())
@@ -205,4 +220,7 @@ def adapt(target: Target, proposal: Proposal, rng: np.random.Generator) -> Trial
         best = max(best, trial, key=lambda candidate: candidate.efficiency)
         if not improved and best.efficiency > 0.2:
             break
+    if target.cost < 0.6 and 0.1 < best.efficiency < 0.8 and best.weight.mean() < 0.12:
+        trial = Trial.run(target, best.proposal.split(best.u, best.weight), rng, 2 * count)
+        return Trial.run(target, trial.proposal.refitted(trial.u, trial.weight), rng, count // 2)
     return best

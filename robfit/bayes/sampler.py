@@ -55,7 +55,7 @@ def run_until_converged(
         )
         draws = stage.advance(stage.fewest_steps)
         while True:
-            values = target.space.parameters.natural(target.space.parameters.linear(target.space.theta(draws)))
+            values = target.space.values(draws)
             diagnostics = Diagnostics(np.ascontiguousarray(values.transpose(3, 1, 2, 0)))
             shortfall, steps = diagnostics.shortfall(ess), len(draws)
             if bar is not None:
@@ -88,17 +88,17 @@ def _auto(target: Target, trial: Trial, rng: np.random.Generator, ess: int, hist
     proposal, size = trial.proposal, target.space.size
     u = _starting_points(trial, rng, walkers)
     # With K tries a draw's autocorrelation time is about 1 + misfit / K.
-    misfit = 3 * (1 / max(trial.efficiency, 1e-3) - 1)
+    misfit = 3 * (1 / max(trial.cautious_efficiency, 1e-3) - 1)
     tries = int(np.clip(round(max(np.sqrt(misfit * _DRAW_COST / target.cost), misfit / 2)), 1, 32))
     leap_cost = 2.5 * target.cost + _LEAP_COST
     draw_cost = _DRAW_COST + tries * target.cost
-    if trial.efficiency > 0.08 and draw_cost * (1 + misfit / tries) < 6 * leap_cost:
+    if misfit < 30 and draw_cost * (1 + misfit / tries) < 5 * leap_cost:
         ensemble = Ensemble(target, u, rng, [(IndependenceMove(target, proposal, rng, tries), 1.0)])
         ensemble.run(int(3 + 2 * misfit / tries))
         fewest = max(int(ess / walkers * (1.15 + min(misfit / tries, 1.0))), 100)
         yield Stage("independence", partial(_independent_walkers, ensemble), fewest, 4, walkers * draw_cost)
-    move = HamiltonianMove(target, proposal.leading.factor, rng, length=1.8)
-    for length, window, patience in ((1.8, 12, 10), (4.0, 60, 40), (10.0, 150, 100)):
+    move = HamiltonianMove(target, proposal.leading.mean, proposal.leading.factor, rng, length=1.8)
+    for length, window, patience in ((1.7, 8, 10), (4.0, 60, 40), (10.0, 150, 100)):
         move.length = length
         if history:
             u = history[0][-1, :, 0]
@@ -110,11 +110,12 @@ def _auto(target: Target, trial: Trial, rng: np.random.Generator, ess: int, hist
             kernel = [(move, 0.65), (IndependenceMove(target, proposal, rng, tries), 0.35)]
         ensemble = Ensemble(target, u, rng, kernel)
         ensemble.run(window // 2, tune=True)
-        for steps in (window + size // 8, window + size // 4):
+        for steps in (window + size // 16, window + size // 4):
             move.learn_metric(_some(ensemble.run(steps, tune=True).reshape(-1, size)))
         ensemble.run(window, tune=True)
         name = "Hamiltonian" if len(kernel) == 1 else "Hamiltonian and independence"
-        fewest = max(int(1.4 * ess / walkers), 150)
+        # Checking is dear with many parameters, so the first run is about as long as its acceptance rate needs.
+        fewest = max(int((1.5 if move.step > 0.9 else 2.4) * ess / walkers), 150)
         cost = walkers * move.leaps * leap_cost
         yield Stage(name, partial(_independent_walkers, ensemble), fewest, patience, cost)
 

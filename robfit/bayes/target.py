@@ -9,10 +9,12 @@ import numpy as np
 from scipy import linalg, special
 
 from robfit.arrays import Array
-from robfit.bayes.priors import Prior
+from robfit.bayes.priors import Prior, prior_parameters
 from robfit.distributions import Distribution, Gaussian
 from robfit.likelihood import Likelihood
 from robfit.parameters import Parameters, log_stretch, to_linear, to_natural
+
+_STENCIL = np.array([-1.0, 0.0, 1.0])[:, None, None]
 
 
 class Space:
@@ -22,7 +24,8 @@ class Space:
     """
 
     def __init__(self, parameters: Parameters, priors: list[Prior]) -> None:
-        self.parameters, self.size = parameters, len(priors)
+        self._reported, self.size = parameters, len(priors)
+        self.parameters = parameters = prior_parameters(parameters, priors)
         supports = np.array([prior.support for prior in priors])
         self.bounds = np.sort([to_linear(*pair) for pair in zip(supports, parameters.power, strict=True)]).T
         self._unit = np.linalg.norm(parameters.matrix, axis=1)
@@ -60,6 +63,10 @@ class Space:
     def theta(self, u: Array) -> Array:
         return self._rotate(self._bend(u)[0])
 
+    def values(self, u: Array) -> Array:
+        """The parameters in the user's units."""
+        return self._reported.natural(self._reported.linear(self.theta(u)))
+
     def jacobian(self, u: Array) -> Array:
         """d theta / d u, averaged over the rows of `u`."""
         return self._rotate(np.diag(self._bend(u)[1].mean(axis=0))).T
@@ -84,40 +91,43 @@ class Space:
             total += log_density(linear[:, at], stretched).sum(axis=1)
         return total
 
-    def _prior_gradient(self, theta: Array) -> Array:
-        linear = self.parameters.linear(theta)
-        gradient = np.zeros_like(linear)
+    def _prior_and_gradient(self, theta: Array) -> tuple[Array | float, Array | float]:
         at, mean, sd = self._normal
+        if not (at.size or self._groups):
+            return 0.0, 0.0
+        linear = self.parameters.linear(theta)
+        total, gradient = np.zeros(len(theta)), np.zeros(theta.shape)
         if at.size:
-            gradient[:, at] = (mean - linear[:, at]) / sd**2
+            z = (linear[:, at] - mean) / sd
+            total, gradient[:, at] = -0.5 * np.vecdot(z, z), z / -sd
         for at, log_density in self._groups:
             x = linear[:, at]
             h = 1e-5 * np.minimum(self._unit[at], np.minimum(x - self.bounds[0, at], self.bounds[1, at] - x))
-            above, below = log_density(np.stack([x + h, x - h]), True)
-            gradient[:, at] = (above - below) / (2 * h)
-        return gradient @ self.parameters.matrix
+            below, here, above = log_density(x + _STENCIL * h, True)
+            total, gradient[:, at] = total + here.sum(axis=1), (above - below) / (2 * h)
+        return total, gradient @ self.parameters.matrix
 
     def with_prior(self, u: Array, total: Callable[[Array], Array]) -> Array:
         """The log density in u of the prior times ``exp(total(theta))``."""
         value, rate, _ = self._bend(u)
         theta = self._rotate(value)
-        return self._finish(total(theta), theta, rate)
+        return self._finish(total(theta) + self.prior_terms(theta), rate)
 
     def with_prior_gradient(self, u: Array, both: Callable[[Array], tuple[Array, Array]]) -> tuple[Array, Array]:
         """`with_prior` and its gradient, from a function that gives a total and its gradient in `theta`."""
         value, rate, turn = self._bend(u)
         theta = self._rotate(value)
         total, gradient = both(theta)
-        gradient = gradient + self._prior_gradient(theta)
+        log_prior, prior_gradient = self._prior_and_gradient(theta)
+        gradient = gradient + prior_gradient
         gradient = (gradient if self._from_axes is None else gradient @ self._from_axes) * rate + turn
-        return self._finish(total, theta, rate), np.where(np.isfinite(gradient), gradient, 0.0)
+        return self._finish(total + log_prior, rate), np.where(np.isfinite(gradient), gradient, 0.0)
 
     def prior_gradient(self, u: Array, tilt: Array | float = 0.0) -> Array:
         """The gradient in u of the log prior plus ``tilt @ theta``."""
         return self.with_prior_gradient(u, lambda theta: (np.zeros(len(theta)), 0 * theta + tilt))[1]
 
-    def _finish(self, total: Array, theta: Array, rate: Array) -> Array:
-        total = total + self.prior_terms(theta)
+    def _finish(self, total: Array, rate: Array) -> Array:
         for j, _, _ in self._bounded:
             total += np.log(rate[:, j])
         return np.where(np.isfinite(total), total, -np.inf)

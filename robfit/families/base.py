@@ -6,6 +6,7 @@ from functools import cache
 from typing import Any
 
 import numpy as np
+from scipy import special
 
 from robfit.arrays import Array
 from robfit.distributions import Distribution
@@ -127,7 +128,7 @@ class Family(ABC):
     def quantile(self, u: Array, *shape: Any) -> Array:
         """The inverse of `cdf`."""
         # Newton's method in t = asinh z, bisecting whenever it leaves the bracket.
-        t = np.zeros(np.broadcast(u, *shape).shape)
+        t = np.broadcast_to(np.arcsinh(special.ndtri(u)), np.broadcast(u, *shape).shape)
         low, high = t - 40, t + 40
         for _ in range(60):
             z = np.sinh(t)

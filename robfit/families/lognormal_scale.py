@@ -60,7 +60,7 @@ class LognormalScale(ScaleMixture):
         return np.exp(second - zeroth) - np.exp(2 * (first - zeroth))
 
     def cdf(self, z: Array, *shape: Any) -> Array:
-        t, step = np.linspace(-8, 8, 129, retstep=True)
+        t, step = np.linspace(-7, 7, 21 + int(40 * np.max(shape[0])), retstep=True)
         shrunk = np.asarray(z)[..., None] * np.exp(-np.asarray(shape[0])[..., None] * t)
         return special.ndtr(shrunk) @ (step * np.exp(LOG_PEAK - t * t / 2))
 

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import special
 
 from robfit.arrays import Array
-from robfit.covariance import Covariance, default_kind, sandwich
+from robfit.covariance import Covariance, default_kind, floor_curvature, sandwich
 from robfit.expansion import weighted_product
 from robfit.frequentist import mm
 from robfit.frequentist.estimate import Estimate
@@ -68,6 +68,8 @@ class MEstimate(Estimate):
         gram = next((gram for gram in grams if np.linalg.eigvalsh(gram)[0] > 1e-6), None)
         if gram is None:
             return Covariance.withheld(p + 1, "Robust errors are withheld: the rows with weight do not fix the fit.")
+        if kind == "robust":
+            gram = floor_curvature(gram, X, self.weight(z))
         with_scale = np.append(-s * np.linalg.solve(gram, X @ (curvature * z)), 1)
         influence = np.outer(with_scale, on_scale)
         influence[:p] += s * np.linalg.inv(gram) @ X * psi

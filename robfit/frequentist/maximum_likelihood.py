@@ -5,7 +5,7 @@ from functools import cached_property
 import numpy as np
 
 from robfit.arrays import Array
-from robfit.covariance import Covariance, default_kind, sandwich
+from robfit.covariance import Covariance, default_kind, floor_curvature, sandwich
 from robfit.expansion import Expansion, made_positive, solve_positive, weighted_product
 from robfit.frequentist.em import maximise, maximise_from, search_bounds
 from robfit.frequentist.estimate import Estimate
@@ -95,12 +95,14 @@ class MaximumLikelihood(Estimate):
         flattening = (np.linalg.slogdet(observed)[1] - np.linalg.slogdet(averaged)[1]) / p
         return averaged, np.exp(flattening)
 
-    def _bread(self, averaged: bool) -> Array | None:
+    def _bread(self, averaged: bool, floored: bool) -> Array | None:
         """The inverse information, with shapes on a bound held fixed; None where it is singular."""
         information, p = self._local.information(), self.problem.p
         if averaged:
             information[:p] = information[:, :p] = 0
             information[:p, :p] = self._averaged[0]
+        elif floored:
+            information[:p, :p] = floor_curvature(information[:p, :p], self._local.X, self._local.weight)
         inside = (self.bounds[0] < self.theta) & (self.theta < self.bounds[1])
         # One shape on its bound can leave another without effect, as ε = 0 does k.
         for free in (inside, np.isinf(self.bounds[0])):
@@ -113,7 +115,7 @@ class MaximumLikelihood(Estimate):
 
     def covariance(self, kind: str) -> Covariance:
         averaged = self._averaged[1] > (_MISLEADING if kind == "robust" else _GROSSLY_MISLEADING)
-        problem, local, bread = self.problem, self._local, self._bread(averaged)
+        problem, local, bread = self.problem, self._local, self._bread(averaged, kind == "robust")
         if bread is None:
             return Covariance.withheld(len(self.theta), "Errors are withheld: the likelihood is flat at its maximum.")
         if kind != "model":

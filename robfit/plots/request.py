@@ -163,10 +163,7 @@ def _names(option: str, value: object) -> list[str] | None:
 
 def parameter_table(result: Result, level: float, errors: str | None = None) -> pd.DataFrame:
     """`tidy`, indexed by the names that `draws` and `priors` use."""
-    table = result.tidy(level, errors)
-    names = table.term.mask((table.part == "scale") & (result.model.scale is not None), "scale|" + table.term)
-    names = names.mask((table.part == "location") & names.duplicated(keep=False), "location|" + names)
-    return table.set_axis(names.tolist())
+    return result.tidy(level, errors).set_axis(list(result.parameter_names))
 
 
 def location_names(entry: Entry) -> list[str]:

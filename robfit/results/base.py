@@ -44,6 +44,11 @@ class Result(ABC):
         """The rows and columns that were used."""
         return self._problem.design
 
+    @property
+    def parameter_names(self) -> tuple[str, ...]:
+        """The name of each row of `tidy`, as `priors` and `draws` know it: "x", "sigma", "scale|x", "nu"."""
+        return self._problem.parameters.names
+
     @abstractmethod
     def _kind(self, errors: Errors | None) -> Errors:
         """The kind of errors meant, once it is known to apply."""

@@ -128,7 +128,10 @@ class Fit(Result):
         size = np.sqrt(np.diag(covariance.matrix)) + 1e-100
         values, vectors = np.linalg.eigh(covariance.matrix / np.outer(size, size))
         noise = rng.standard_normal((count, len(values))) * np.sqrt(np.maximum(values, 0))
+        noise *= np.sqrt(covariance.df / rng.chisquare(covariance.df, (count, 1)))
         theta = self._theta + size * (noise @ vectors.T)
+        # A t's tails are too wild for a log scale.
+        theta[:, problem.p :] = np.clip(theta, self._theta - 4 * size, self._theta + 4 * size)[:, problem.p :]
         first = problem.likelihood.first_shape
         theta[:, first:] = np.clip(theta[:, first:], *problem.likelihood.shape_bounds)
         # Residuals are smaller than new errors, having been fitted.

@@ -172,7 +172,7 @@ class Posterior(Result):
                 f"{diagnostics.bulk.min():,.0f} (for {worst}), tail ESS {diagnostics.tail.min():,.0f}, and the largest "
                 f"R-hat {diagnostics.rhat.max():.3f}. Use fewer terms or firmer priors before relying on it."
             )
-        if (self._inference.trial.proposal.weights > 0.1).sum() > 1:
+        if self._inference.modes > 1:
             notes.append("The posterior has more than one mode, so its mean may lie between them; plot the draws.")
         scores, recomputed = self._inference.loo
         if (unscored := np.flatnonzero(np.isnan(scores.elpd))).size:

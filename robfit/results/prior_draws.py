@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from robfit.bayes.priors import Prior
+from robfit.bayes.priors import Prior, prior_parameters
 from robfit.errors import RobfitError, listing
 from robfit.problem import Problem
 from robfit.results.prediction import MOST_CELLS, Rows
@@ -37,7 +37,8 @@ def draw_from_priors(problem: Problem, priors: list[Prior], count: int, rng: np.
             f"there is nothing to draw from the flat prior on {listing(np.array(parameters.names)[flat])}; give "
             "proper priors, or priors='weak'"
         )
-    theta, rows = parameters.theta(values), Rows(problem, None, True)
+    theta, rows = prior_parameters(parameters, priors).theta(values), Rows(problem, None, True)
+    values = parameters.natural(parameters.linear(theta))
     errors = likelihood.family.sample(rng, (count, problem.n), *likelihood.shape(theta))
     index = pd.RangeIndex(count, name="draw")
     responses = pd.DataFrame(rows.mean(theta) + rows.scale(theta) * errors, index, rows.index, copy=False)

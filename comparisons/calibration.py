@@ -1,0 +1,67 @@
+"""Simulation-based calibration: with data drawn from the prior, the truth's rank among posterior draws is uniform.
+
+Run `python -m comparisons.calibration [REPEATS]`. It prints each model's smallest p-value over its parameters, and
+fails if any is below 0.01 after Bonferroni's correction. Before that, it compares the reported Monte Carlo errors
+with the spread of posterior means over seeds.
+"""
+
+import sys
+
+import numpy as np
+import pandas as pd
+from joblib import Parallel, delayed
+from scipy import stats
+
+import robfit as rf
+
+LINE = {"Intercept": stats.norm(0, 2), "x": stats.norm(0, 1)}
+CONSTANT = LINE | {"sigma": stats.lognorm(0.5)}
+VARYING = LINE | {"scale|Intercept": stats.norm(0, 0.5)}
+MODELS = {
+    "normal": rf.Model("y ~ x", priors=CONSTANT | {"x": stats.halfnorm()}),
+    "student_t": rf.Model("y ~ x", family="student_t", priors=CONSTANT | {"nu": stats.gamma(2, scale=3)}),
+    "laplace": rf.Model("y ~ x", family="laplace", priors=CONSTANT),
+    "quantile:0.9": rf.Model("y ~ x", family=rf.Quantile(0.9), priors=CONSTANT),
+    "lognormal_scale": rf.Model("y ~ x", family="lognormal_scale", priors=CONSTANT | {"omega": stats.halfnorm(0, 0.5)}),
+    "contaminated": rf.Model("y ~ x", family="contaminated", priors=CONSTANT),
+    "normal_scale": rf.Model("y ~ x", scale="~ x", priors=VARYING | {"scale|x": stats.norm(0, 0.5)}),
+    "student_t, mean": rf.Model(
+        "y ~ x", family="student_t", scale="mean", priors=VARYING | {"scale|mean": stats.norm(0, 0.1)}
+    ),
+}
+ROWS, KEPT = 30, 99
+
+
+def ranks(model: rf.Model, x: np.ndarray, truth: pd.Series, y: np.ndarray, seed: int) -> pd.Series:
+    draws = model.sample({"x": x, "y": y}, seed=seed, ess=300).draws
+    return (draws.iloc[np.linspace(0, len(draws) - 1, KEPT).astype(int)] < truth).sum()
+
+
+def rank_p_values(model: rf.Model, repeats: int, seed: int, n_jobs: int = 1) -> pd.Series:
+    """For each parameter, the p-value of a χ² test that its ranks fill ten bins evenly."""
+    rng = np.random.default_rng(seed)
+    x = rng.normal(size=ROWS)
+    prior = model.sample_prior({"x": x, "y": x + rng.normal(size=ROWS)}, draws=repeats, seed=seed)
+    calls = (delayed(ranks)(model, x, prior.draws.loc[i], prior.responses.loc[i].to_numpy(), i) for i in range(repeats))
+    table = pd.DataFrame(Parallel(n_jobs)(calls))
+    return table.apply(lambda column: stats.chisquare(np.bincount(column // 10, minlength=10)).pvalue)
+
+
+def spread_over_mcse(model: rf.Model, data: pd.DataFrame, moves: str) -> np.ndarray:
+    """For each parameter, the SD of its posterior mean over 30 seeds, divided by its average reported MCSE."""
+    tables = [model.sample(data, seed=seed, moves=moves).tidy() for seed in range(30)]
+    return np.std([t.estimate for t in tables], axis=0, ddof=1) / np.mean([t.mcse for t in tables], axis=0)
+
+
+if __name__ == "__main__":
+    for moves in ("auto", "stretch"):
+        ratios = spread_over_mcse(rf.Model("y ~ x", family="student_t"), rf.datasets.load("outliers"), moves)
+        print(f"{moves} moves: spread over MCSE {ratios.round(2)}", flush=True)
+    count = int(sys.argv[1]) if sys.argv[1:] else 1000
+    every: list[float] = []
+    for seed, (name, model) in enumerate(MODELS.items()):
+        p_values = rank_p_values(model, count, seed, n_jobs=-1)
+        every += list(p_values)
+        print(f"{name:16} smallest p {p_values.min():.3f} ({p_values.idxmin()})", flush=True)
+    print(f"{len(every)} parameters, smallest p {min(every):.4f}")
+    sys.exit(min(every) < 0.01 / len(every))

@@ -1,0 +1,71 @@
+"""Leave-one-out scores against the normal model's closed form, and against quadrature."""
+
+import numpy as np
+import pytest
+from scipy import special, stats
+
+import robfit as rf
+
+
+def exact_normal_elpd(X, y):
+    n, p = X.shape
+    scores = []
+    for i in range(n):
+        rest = np.arange(n) != i
+        beta, (rss,), *_ = np.linalg.lstsq(X[rest], y[rest])
+        variance = rss / (n - 1 - p) * (1 + X[i] @ np.linalg.solve(X[rest].T @ X[rest], X[i]))
+        scores.append(stats.t.logpdf(y[i], n - 1 - p, X[i] @ beta, np.sqrt(variance)))
+    return np.array(scores)
+
+
+def check(posterior, tolerance=0.5):
+    exact = exact_normal_elpd(posterior.design.location.matrix, posterior.design.y)
+    assert posterior.glance()["elpd_loo"] == pytest.approx(exact.sum(), abs=tolerance)
+    return exact
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize(
+    ("name", "formula"),
+    [("outliers", "y ~ x"), ("stackloss", "STACKLOSS ~ ."), ("engel", "foodexp ~ income"), ("davis", "repwt ~ weight")],
+)
+def test_the_normal_model_matches_its_closed_form(name, formula, seed):
+    posterior = rf.Model(formula).sample(rf.datasets.load(name), seed=seed)
+    exact = check(posterior)
+    np.testing.assert_allclose(posterior.augment().elpd, exact, atol=0.25)
+    assert posterior.glance()["elpd_se"] == pytest.approx(np.sqrt(len(exact)) * exact.std(ddof=1), rel=0.06)
+    if name == "davis":
+        assert exact.sum() == pytest.approx(-783.2, abs=0.05)
+
+
+def test_few_rows_for_each_coefficient():
+    rng = np.random.default_rng(1)
+    check(rf.Model("y ~ X").sample({"X": rng.normal(size=(32, 10)), "y": rng.standard_t(3, 32)}, seed=1))
+
+
+def test_a_wild_row():
+    rng = np.random.default_rng(1)
+    check(rf.Model("y ~ x").sample({"x": rng.normal(size=40), "y": np.append(rng.normal(size=39), 1e9)}, seed=1))
+
+
+def test_the_path_of_tempered_posteriors_gives_the_same(monkeypatch):
+    monkeypatch.setattr("robfit.bayes.deletion.Deletions._log_mass", None)
+    check(rf.Model("foodexp ~ income").sample(rf.datasets.load("engel"), seed=1))
+
+
+def test_an_influential_row_under_laplace_errors_matches_quadrature():
+    x = np.append(np.linspace(0.5, 1.5, 14), 30.0)
+    y = np.append(x[:14] + np.sin(7 * x[:14]) / 5, 0.0)
+    slope, log_sigma = np.meshgrid(np.linspace(-1.5, 2, 7001), np.linspace(-4, 3, 141))
+    rows = [stats.laplace.logpdf(b, slope * a, np.exp(log_sigma)) for a, b in zip(x, y, strict=True)]
+    last = rf.Model("y ~ 0 + x", family="laplace").sample({"x": x, "y": y}, seed=1).augment().iloc[-1]
+    assert last.pareto_k > 0.7
+    assert last.elpd == pytest.approx(special.logsumexp(sum(rows)) - special.logsumexp(sum(rows[:-1])), abs=0.15)
+
+
+def test_a_row_that_nothing_predicts_is_left_out():
+    data = rf.datasets.load("outliers").assign(last=lambda d: 1 * (d.index == 64))
+    posterior = rf.Model("y ~ x + last").sample(data, seed=1)
+    exact = exact_normal_elpd(posterior.design.location.matrix[:-1, :2], posterior.design.y[:-1])
+    assert posterior.glance()["elpd_loo"] == pytest.approx(exact.sum(), abs=0.5)
+    assert any("LOO leaves out row 64" in note for note in posterior.notes)

@@ -1,0 +1,60 @@
+"""Every move, on a target whose marginals are known."""
+
+import numpy as np
+import pytest
+from scipy import stats
+
+from robfit.bayes.diagnostics import Diagnostics
+from robfit.bayes.moves import Ensemble, HamiltonianMove, IndependenceMove
+from robfit.bayes.proposal import Component, Proposal, Tails
+from robfit.runtime import numerics
+
+MIXER = np.array([[1.0, 0.5, 0.2], [0.0, 1.0, -0.4], [0.0, 0.0, 1.0]])
+MARGINALS = (stats.norm(), stats.t(4), stats.loggamma(2))
+
+
+class Known:
+    """Independent normal, t₄ and log-gamma variables, mixed by a matrix."""
+
+    def with_gradient(self, u):
+        a, b, c = np.linalg.solve(MIXER, u.T)
+        value = -a * a / 2 - 2.5 * np.log1p(b * b / 4) + 2 * c - np.exp(c)
+        return value, np.column_stack([-a, -5 * b / (4 + b * b), 2 - np.exp(c)]) @ np.linalg.inv(MIXER)
+
+    def __call__(self, u):
+        return self.with_gradient(u)[0]
+
+
+def poor_proposal():
+    parts = [Component(np.full(3, shift), 1.3 * np.eye(3), np.array([0.3])) for shift in (0.7, -0.5)]
+    return Proposal(parts, np.array([0.3, 0.7]), Tails(np.array([2, 1]), np.array([5.0, 6.0])))
+
+
+KERNELS = {
+    "independence": lambda rng: [(IndependenceMove(Known(), poor_proposal(), rng, 1), 1.0)],
+    "multiple-try": lambda rng: [(IndependenceMove(Known(), poor_proposal(), rng, 4), 1.0)],
+    "hamiltonian": lambda rng: [(HamiltonianMove(Known(), np.ones(3) / 2, np.eye(3), rng, 1.8), 1.0)],
+    "mixed": lambda rng: KERNELS["multiple-try"](rng) + KERNELS["hamiltonian"](rng),
+    "stretch": lambda rng: None,
+}
+
+
+@pytest.mark.parametrize("kernel", KERNELS)
+@numerics()
+def test_a_move_samples_a_known_target(kernel):
+    rng = np.random.default_rng(1)
+    ensemble = Ensemble(Known(), rng.normal(size=(200, 3)), rng, KERNELS[kernel](rng))
+    ensemble.run(100)
+    draws = ensemble.run(200, thin=4 if kernel == "stretch" else 1) @ np.linalg.inv(MIXER).T
+    for values, marginal in zip(draws.T, MARGINALS, strict=True):
+        for share in (0.03, 0.3, 0.5, 0.97):
+            below = 1.0 * (values < marginal.ppf(share))
+            assert abs(below.mean() - share) < 4 * Diagnostics(below[None, None]).mcse[0]
+
+
+@numerics()
+def test_the_proposal_density_is_that_of_its_draws():
+    proposal, normal = poor_proposal(), stats.multivariate_normal(np.zeros(3))
+    u = proposal.sample(np.random.default_rng(1), 100_000)
+    ratio = np.exp(normal.logpdf(u) - proposal.log_density(u))
+    assert ratio.mean() == pytest.approx(1, abs=4 * ratio.std() / np.sqrt(len(u)))
