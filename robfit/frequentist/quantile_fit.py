@@ -121,7 +121,10 @@ class QuantileFit(Estimate):
             influence = bread @ local.scores(np.copysign(rate * np.sqrt(self.q * (1 - self.q)), local.slope))
             influence[problem.p :] = (bread @ local.scores())[problem.p :]
             covariance = Covariance(influence @ influence.T, problem.n - problem.p, label)
-            covariance = covariance if kind == "model" else with_blind_spots(problem, covariance)
+            if kind == "model":
+                covariance.matrix[problem.p :], covariance.matrix[:, problem.p :] = bread[problem.p :], bread[:, problem.p :]
+            else:
+                covariance = with_blind_spots(problem, covariance)
         else:
             # Rows on the plane lie on neither side: they balance the others' scores.
             slope = np.where(self._on_plane, 0.0, local.slope)

@@ -58,7 +58,7 @@ def test_means_vary_over_seeds_as_their_mcse_says(family):
 
 @pytest.mark.parametrize("name", ["student_t", "normal_scale"])
 def test_simulation_based_calibration(name):
-    assert rank_p_values(MODELS[name], repeats=100, seed=1).min() > 0.001
+    assert rank_p_values(MODELS[name], repeats=200, seed=1).min() > 0.001
 
 
 def test_a_bounded_prior_matches_quadrature():
