@@ -66,9 +66,11 @@ def test_same_table_serially_on_processes_and_on_dask():
     expected = run(1)
     assert expected.failures.sum() == 0
     pd.testing.assert_frame_equal(run(2), expected, check_exact=True)
+    # Without an address of its own, the scheduler's HTTP server would compete for port 8787.
+    scheduler = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
     with (
         distributed.LocalCluster(
-            n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None
+            n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None, scheduler_kwargs=scheduler
         ) as cluster,
         distributed.Client(cluster) as client,
         joblib.parallel_config(backend="dask"),
