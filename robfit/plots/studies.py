@@ -68,7 +68,8 @@ def plot_sensitivity(curve: pd.DataFrame, terms: str | Sequence[str] | None, ax:
     both = curve["approach"].nunique() > 1
     for axes, term in zip(page.axes, chosen, strict=True):
         for (label, approach), rows in curve[curve["term"] == term].groupby(["model", "approach"], sort=False):
-            look = model_line(labels.index(label)) | {"linestyle": LOOKS[approach].linestyle if both else "-"}
+            look = model_line(labels.index(label))
+            look["linestyle"] = LOOKS[approach].linestyle if both else "-"
             axes.plot(rows["value"], rows["estimate"], **look)
             page.key(shorten(label) + f", {LOOKS[approach].name}" * both, look)
         axes.axvline(curve.attrs["observed"], color=GREY, linewidth=0.8, zorder=1)

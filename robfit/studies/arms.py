@@ -68,7 +68,8 @@ def plan(
 ) -> list[Arm]:
     """The arms of a study. `trial_data(i)` is its i-th data set; mostly only the first is needed."""
     kinds, truths = _kinds(errors), _truths(truth, models)
-    arms, refusals = [], {}
+    arms: list[Arm] = []
+    refusals: dict[Errors, str] = {}
     for label, model in models.items():
         elsewhere = [other for other in models if other != label and truths[other] is truths[label]]
         own = _own_truth(label, models, elsewhere, truths[label], trial_data)
