@@ -9,6 +9,7 @@ from typing import Any
 import pandas as pd
 
 from robfit.errors import RobfitError, suggestion
+from robfit.inputs.tables import read_table
 
 __all__ = ["catalogue", "load", "names"]
 
@@ -72,10 +73,7 @@ def load(name: str) -> pd.DataFrame:
     entry = _entries()[name]
     if "url" not in entry:
         return pd.read_csv(_FOLDER / f"{name}.csv")
-    import rdata
-
-    (frame,) = rdata.read_rda(_fetch(name, entry["url"], entry["sha256"]), default_encoding="ascii").values()
-    return frame.rename(columns=str).reset_index(drop=True)
+    return read_table(_fetch(name, entry["url"], entry["sha256"]))
 
 
 @cache

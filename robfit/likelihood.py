@@ -15,9 +15,17 @@ from robfit.arrays import Array
 from robfit.families import CheckLoss, Family
 from robfit.runtime import slices, threaded
 from robfit.scales import ConstantScale, LinearScale, MeanScale, Scale
+from robfit.whitening import triangular_factor
 
 # Elements in a draws × rows tile: half a megabyte, so that successive passes stay in cache.
 _TILE = 2**16
+
+
+def _product(coefficients: Array, columns: Array) -> Array:
+    """``coefficients @ columns``, laid out with its longer side contiguous, which later passes run along."""
+    if coefficients.ndim == 2 and len(coefficients) > 4 * columns.shape[1]:
+        return (columns.T @ coefficients.T).T
+    return coefficients @ columns
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,13 +70,13 @@ class Likelihood:
 
     def mean(self, theta: Array) -> Array:
         """μ, as (draws, rows)."""
-        return theta[..., : self.p] @ self.data[:-1]
+        return _product(theta[..., : self.p], self.data[:-1])
 
     def log_scale(self, theta: Array) -> Array:
         """η, as (draws, rows), or (draws, 1) where it is constant."""
         g = theta[..., self.p : self.first_shape]
         if isinstance(self.scale, LinearScale):
-            eta = g @ self.scale.Z
+            eta = _product(g, self.scale.Z)
             return eta + self.scale.offset if self.scale.offset else eta
         if isinstance(self.scale, MeanScale):
             return g[..., :1] + g[..., 1:] * self.scale.covariate(self.mean(theta))
@@ -83,15 +91,17 @@ class Likelihood:
         coefficients = -theta[..., : self.p + 1]
         coefficients[..., -1] = 1
         if isinstance(self.scale, ConstantScale):
-            return (coefficients / scale) @ self.data
-        z = coefficients @ self.data
+            return _product(coefficients / scale, self.data)
+        z = _product(coefficients, self.data)
         z /= scale
         return z
 
     def pointwise(self, theta: Array) -> Array:
         """Each row's log-likelihood, as (draws, rows)."""
         eta = self.log_scale(theta)
-        return self.family.log_density(self._residuals(theta, np.exp(eta)), *self.shape(theta)) - eta
+        log_density = self.family.log_density(self._residuals(theta, np.exp(eta)), *self.shape(theta))
+        log_density -= eta
+        return log_density
 
     def total(self, theta: Array) -> Array:
         """The log-likelihood of each row of `theta`; −∞ where it is undefined."""
@@ -112,8 +122,7 @@ class Likelihood:
         """For least squares, a triangular factor of the data has the same sums of squares in p + 1 rows."""
         if not (self.family.quadratic and isinstance(self.scale, ConstantScale)):
             return self
-        factors = [np.linalg.qr(self.data[:, rows].T, mode="r") for rows in slices(self.n, 8192)]
-        return replace(self, data=np.linalg.qr(np.vstack(factors), mode="r").T)
+        return replace(self, data=triangular_factor(self.data.T).T)
 
     def focused(self, beta: Array, radius: float) -> "Likelihood":
         """The same likelihood, made quicker for coefficients within `radius` of `beta` where the family allows.

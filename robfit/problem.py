@@ -211,9 +211,9 @@ class Problem:
         return None
 
     def collapsed_rows(self, theta: Array) -> Array:
-        """The rows whose scale at `theta` has fallen to rounding error, or far below all others."""
+        """The rows whose scale at `theta` has fallen to rounding error, or far below all others and the response's spread."""
         eta = np.broadcast_to(self.likelihood.log_scale(theta), self.n)
-        return np.flatnonzero(eta < max(np.log(self.resolution), eta.max() - 20))
+        return np.flatnonzero(eta < max(np.log(self.resolution), min(eta.max(), 0) - 20))
 
     def on_rows(self, frame: pd.DataFrame, with_scale: bool) -> tuple[Likelihood, Array]:
         """The model on new rows, with a response of zero, and the `unit` of each."""

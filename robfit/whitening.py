@@ -57,7 +57,7 @@ def whiten(terms: Terms, root_weight: Array | None, out: Array, where: str) -> B
     R, failed = linalg.lapack.dpotrf(gram / np.outer(size, size))
     if failed or np.diag(R).min() < 1e-3:
         # The Gram matrix has squared the condition number: decide from the columns themselves.
-        R = np.linalg.qr(out.T / size, mode="r")
+        R = triangular_factor(out.T / size)
         _refuse_redundant(R, terms.names, where)
         R *= np.sign(np.diag(R))[:, None]
     rotation = np.sqrt(n) * linalg.lapack.dtrtri(R)[0] / size[:, None]
@@ -87,6 +87,13 @@ def centre_and_spread(y: Array, root_weight: Array | None, intercept: bool) -> t
     centre = float(np.median(y[every])) if intercept else 0.0
     distance = np.abs(y - centre) if root_weight is None else np.abs(y - centre) * root_weight
     return centre, float(np.median(distance[every]) or distance.mean() or abs(centre) or 1.0)
+
+
+def triangular_factor(matrix: Array) -> Array:
+    """R of a QR decomposition, taken in blocks of rows that stay in cache."""
+    blocks = slices(len(matrix), max(8192, 8 * matrix.shape[1]))
+    factor = np.vstack([np.linalg.qr(matrix[rows], mode="r") for rows in blocks])
+    return factor if len(blocks) == 1 else triangular_factor(factor)
 
 
 def orthonormal(columns: Array) -> tuple[Array, Array]:

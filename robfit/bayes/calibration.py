@@ -9,6 +9,7 @@ from robfit.bayes.target import Target
 from robfit.covariance import Covariance, default_kind, sandwich
 from robfit.errors import RobfitError
 from robfit.families import CheckLoss
+from robfit.frequentist.estimators import estimate
 from robfit.frequentist.quantile_fit import QuantileFit
 from robfit.problem import Problem
 from robfit.runtime import slices, threaded
@@ -29,9 +30,10 @@ def calibrated_covariance(problem: Problem, target: Target, u: Array) -> Covaria
     if isinstance(likelihood.family, CheckLoss):
         # Its posterior's curvature rests on the few rows nearest the plane: too noisy to calibrate an interval.
         try:
-            fit = QuantileFit(problem)
+            fit = estimate(problem)
         except RobfitError as error:
             return Covariance.withheld(len(spread), f"Robust intervals are withheld: {error}.")
+        assert isinstance(fit, QuantileFit)
         if fit.withheld:
             return Covariance.withheld(len(spread), fit.notes[-1].replace("Standard errors and", "Robust"))
         inverse = np.linalg.inv(jacobian)

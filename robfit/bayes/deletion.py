@@ -16,8 +16,8 @@ from robfit.bayes.moves import Ensemble, HamiltonianMove
 from robfit.bayes.proposal import Trial, adapt
 from robfit.bayes.target import Target
 
-# Importance sampling is trusted with this many effective draws, and aims for the second number.
-_LEAST_EFFECTIVE, _WANTED_EFFECTIVE = 150, 1500
+# The Monte Carlo error that a row's score aims for, and the most at which importance sampling is trusted.
+_WANTED_ERROR, _MOST_ERROR = 0.02, 0.08
 _WALKERS = 32
 
 
@@ -32,19 +32,23 @@ class Deletions:
         """Whether a row costs milliseconds, so that doubtful rows are worth recomputing too."""
         return self.trial.efficiency > 0.15 and self.target.cost < 20
 
-    def _large_trial(self, target: Target, trial: Trial, wanted: int) -> Trial | None:
+    def _large_trial(self, target: Target, trial: Trial) -> Trial | None:
+        """A trial that gives the target's mass accurately; None where the proposal is too poor for one."""
         if trial.efficiency < 0.02:
             return None
-        trial = Trial.run(target, trial.proposal, self.rng, int(min(wanted / trial.efficiency, 10 * wanted)))
-        return trial if trial.efficiency * len(trial.u) > _LEAST_EFFECTIVE else None
+        count = min(max((1 / trial.efficiency - 1) / _WANTED_ERROR**2, min(3000 / target.cost, 4000)), 16_000)
+        if count > 1.5 * len(trial.u):
+            trial = Trial.run(target, trial.proposal, self.rng, int(count))
+        return trial if 1 < trial.efficiency * (1 + len(trial.u) * _MOST_ERROR**2) else None
 
     @cached_property
     def _log_mass(self) -> float | None:
         """log Z(all), by a bridge between the posterior's draws and its proposal's. Every row shares its error."""
-        trial = self._large_trial(self.target, self.trial, 2 * _WANTED_EFFECTIVE)
+        trial = self._large_trial(self.target, self.trial)
         if trial is None:
             return None
-        return _bridge(trial.log_weight, self.target(self.u) - trial.proposal.log_density(self.u))
+        u = self.u[:: 1 + len(self.u) // (2 * len(trial.u))]
+        return _bridge(trial.log_weight, self.target(u) - trial.proposal.log_density(u))
 
     def elpd(self, row: int, start: Array) -> float:
         """`start` is a point in u that suits the other rows, from which to look for their posterior."""
@@ -53,7 +57,7 @@ class Deletions:
         if self._log_mass is not None:
             starts = [*(component.mean for component in self.trial.proposal.components), start]
             proposal = approximate(rest, starts)
-            trial = proposal and self._large_trial(rest, adapt(rest, proposal, self.rng), _WANTED_EFFECTIVE)
+            trial = proposal and self._large_trial(rest, adapt(rest, proposal, self.rng))
             if trial:
                 return self._log_mass - trial.log_mass
         return self._along_path(rest, row)

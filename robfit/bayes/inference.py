@@ -87,7 +87,7 @@ class Inference:
         deletions = Deletions(self.target, self.trial, self.u[some], self.stream("loo"))
         rows = np.flatnonzero(~alone & (scores.pareto_k > (_DOUBTFUL_K if deletions.cheap else _BAD_K)))
         with progress_bar(len(rows), "leave-one-out", " rows", self._progress) as bar:
-            for row in rows:
+            for row in rows.tolist():
                 start = self._start_without(row)
                 scores.elpd[row] = np.nan if start is None else deletions.elpd(row, start)
                 bar.update()

@@ -36,7 +36,7 @@ def importance_loo(likelihood: Likelihood, theta: Array, relative_ess: float) ->
         weight.partition(-tail - 1, axis=1)
         return np.array([least - np.log(mean), lpd, _tail_shape(weight[:, -tail - 1 :]), mean])
 
-    elpd, lpd, k, mean = np.hstack(threaded(screen, slices(likelihood.n, max(2**17 // len(theta), 16))))
+    elpd, lpd, k, mean = np.hstack(threaded(screen, slices(likelihood.n, max(2**18 // len(theta), 16))))
     wild = np.flatnonzero(~(mean * _TAME > 1))
     for part in slices(len(wild), 256):
         rows = wild[part]

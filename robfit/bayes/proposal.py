@@ -67,7 +67,7 @@ class Component:
         trust = effective / (effective + d + d * d / 8)
         pull = weight[:, None] * tails.precision(e)
         pull /= pull.sum(axis=0)
-        centre = np.vecdot(pull, e, axis=0)
+        centre = (pull * e).sum(axis=0)
         centred = e - centre
         scaled = np.sqrt(pull) * centred
         scatter = trust * scaled.T @ scaled + (1 - trust) * np.eye(d)
@@ -91,10 +91,10 @@ class Tails:
     def __init__(self, sizes: Array, df: Array) -> None:
         self.sizes, self.df = sizes[sizes > 0], df[sizes > 0]
         self._blocks = np.repeat(np.eye(len(self.sizes)), self.sizes, axis=0)
-        self._peaks = [
-            special.gammaln((df + self.sizes) / 2) - special.gammaln(df / 2) - self.sizes / 2 * np.log(df * np.pi)
-            for df in (self.df, _WILD_DF)
-        ]
+        # The tame and the wild law of each block, as (2, blocks, 1).
+        self._dfs = np.array([self.df, np.full(len(self.df), _WILD_DF)])[:, :, None]
+        half, self._power = self.sizes[:, None] / 2, (self._dfs + self.sizes[:, None]) / 2
+        self._peak = special.gammaln(self._power) - special.gammaln(self._dfs / 2) - half * np.log(self._dfs * np.pi)
 
     def heavier(self) -> "Tails":
         return Tails(self.sizes, np.maximum(self.df / 2, 4))
@@ -108,11 +108,7 @@ class Tails:
         return (self.df + self.sizes) / (self.df + e * e @ self._blocks) @ self._blocks.T
 
     def log_density(self, e: Array) -> Array:
-        square = self._blocks.T @ (e * e).T
-        tame, wild = (
-            peak[:, None] - np.reshape((df + self.sizes) / 2, (-1, 1)) * np.log1p(square / np.reshape(df, (-1, 1)))
-            for df, peak in zip((self.df, _WILD_DF), self._peaks, strict=True)
-        )
+        tame, wild = self._peak - self._power * np.log1p(self._blocks.T @ (e * e).T / self._dfs)
         return (wild + np.log(_WILD_SHARE + (1 - _WILD_SHARE) * np.exp(tame - wild))).sum(axis=0)
 
 

@@ -1,5 +1,7 @@
 """Which estimator fits which family."""
 
+from weakref import WeakValueDictionary
+
 from robfit.families import CheckLoss, MEstimator
 from robfit.frequentist.estimate import Estimate
 from robfit.frequentist.m_estimates import MM, Huber
@@ -10,7 +12,17 @@ from robfit.problem import Problem
 from robfit.scales import ConstantScale
 
 
+# While a fit is alive, a posterior of the same problem reuses it. An estimate keeps its problem, and so its id.
+_ALIVE: WeakValueDictionary[int, Estimate] = WeakValueDictionary()
+
+
 def estimate(problem: Problem) -> Estimate:
+    """The problem's frequentist estimate."""
+    found = _ALIVE[id(problem)] = _ALIVE.get(id(problem)) or _fit(problem)
+    return found
+
+
+def _fit(problem: Problem) -> Estimate:
     """Fit by the method that the family's form allows."""
     family = problem.family
     if isinstance(family, MEstimator):

@@ -1,20 +1,17 @@
 """Huber's M-estimator and the MM-estimator, with errors from their estimating equations."""
 
-import warnings
 from abc import abstractmethod
 
 import numpy as np
-from scipy import special
 
 from robfit.arrays import Array
 from robfit.covariance import Covariance, default_kind, floor_curvature, sandwich
 from robfit.expansion import weighted_product
 from robfit.frequentist import mm
+from robfit.frequentist.engines import HUBER_TUNING, huber
 from robfit.frequentist.estimate import Estimate
 from robfit.likelihood import Likelihood
 from robfit.problem import EXACT_FIT, Problem
-
-_HUBER_TUNING = 1.345
 
 
 class MEstimate(Estimate):
@@ -85,38 +82,28 @@ class Huber(MEstimate):
     method = "Huber M"
 
     def _solve(self) -> Array:
-        theta, self.converged = _huber(self.problem.likelihood, self.problem.least_squares)
-        beta = self.problem.plane_near(theta[:-1])
+        problem = self.problem
+        beta, scale, self.converged = huber(problem.X, problem.y, problem.least_squares)
         # The MAD only creeps towards zero when most rows lie on one plane.
-        collapsed = 2 * self.problem.on_plane(beta).sum() > self.problem.n + self.problem.p
-        return np.append(beta, -np.inf) if collapsed and theta[-1] < np.log(1e-4) else theta
+        plane = problem.plane_near(beta) if scale < 1e-4 else beta
+        if scale < 1e-4 and 2 * problem.on_plane(plane).sum() > problem.n + problem.p:
+            return np.append(plane, -np.inf)
+        return np.append(beta, np.log(scale))
 
     def refit(self, likelihood: Likelihood) -> Array:
-        return _huber(likelihood, self.theta[:-1])[0]
+        beta, scale, _ = huber(likelihood.data[:-1].T, likelihood.data[-1], self.theta[:-1])
+        return np.append(beta, np.log(scale))
 
     def weight(self, z: Array) -> Array:
-        return np.minimum(1, _HUBER_TUNING / np.abs(z))
+        return np.minimum(1, HUBER_TUNING / np.abs(z))
 
     def _curvature(self, z: Array) -> Array:
-        return 1.0 * (np.abs(z) <= _HUBER_TUNING)
+        return 1.0 * (np.abs(z) <= HUBER_TUNING)
 
     def _scale_influence(self, z: Array) -> Array:
         size = np.abs(z)
         slope = 0.2 / np.log(np.divide(*np.quantile(size, [0.6, 0.4])))
         return np.sign(size - np.median(size)) / (2 * len(z) * slope)
-
-
-def _huber(likelihood: Likelihood, start: Array) -> tuple[Array, bool]:
-    from statsmodels.robust.norms import HuberT
-    from statsmodels.robust.robust_linear_model import RLM
-
-    X, residual = likelihood.data[:-1].T, likelihood.data[-1] - start @ likelihood.data[:-1]
-    # RLM's tolerance is absolute, so it gets residuals of about unit size.
-    unit = np.median(np.abs(residual)) or np.abs(residual).max()
-    with warnings.catch_warnings(action="ignore"):
-        fitted = RLM(residual / unit, X, M=HuberT(_HUBER_TUNING)).fit(maxiter=500, tol=1e-10, conv="coefs")
-    scale = np.median(np.abs(fitted.resid)) / special.ndtri(0.75)
-    return np.append(start + unit * fitted.params, np.log(unit * scale)), fitted.fit_history["iteration"] < 500
 
 
 class MM(MEstimate):

@@ -87,7 +87,7 @@ class MaximumLikelihood(Estimate):
         observed = averaged = made_positive(weighted_product(X, family.curvature(local.z, *local.shape), X))
         twice = 2 * family.log_density(local.z, *local.shape)
         for _ in range(30):
-            reach = _REACH * np.sqrt(np.vecdot(np.linalg.inv(averaged) @ X, X, axis=0)) + 1e-9
+            reach = _REACH * np.sqrt(np.einsum("ij,ij->j", np.linalg.inv(averaged) @ X, X)) + 1e-9
             ends = sum(family.log_density(local.z + side * reach, *local.shape) for side in (1, -1))
             before, averaged = averaged, made_positive(weighted_product(X, (twice - ends) / reach**2, X))
             if np.linalg.slogdet(before)[1] - np.linalg.slogdet(averaged)[1] < 0.03 * p:

@@ -5,6 +5,7 @@ from scipy import special
 
 from robfit.arrays import Array
 from robfit.covariance import Covariance, default_kind, sandwich
+from robfit.frequentist.engines import least_squares
 from robfit.frequentist.estimate import Estimate
 from robfit.likelihood import Likelihood
 from robfit.problem import EXACT_FIT, Problem
@@ -25,12 +26,10 @@ class LeastSquares(Estimate):
         self.log_likelihood = problem.likelihood.value(problem.start_at(self.theta[:-1]))
 
     def refit(self, likelihood: Likelihood) -> Array:
-        from statsmodels.regression.linear_model import OLS
-
         # The triangular factor has the same solution and sum of squares as the rows themselves.
         *columns, y = likelihood.sufficient.data
-        fitted = OLS(y, np.transpose(columns), hasconst=False).fit(method="qr")
-        return np.append(fitted.params, 0.5 * np.log(fitted.ssr / (likelihood.n - likelihood.p)))
+        beta, rss = least_squares(np.transpose(columns), y)
+        return np.append(beta, 0.5 * np.log(rss / (likelihood.n - likelihood.p)))
 
     def covariance(self, kind: str) -> Covariance:
         problem, X = self.problem, self.problem.X.T

@@ -122,7 +122,10 @@ class QuantileFit(Estimate):
             influence[problem.p :] = (bread @ local.scores())[problem.p :]
             covariance = Covariance(influence @ influence.T, problem.n - problem.p, label)
             if kind == "model":
-                covariance.matrix[problem.p :], covariance.matrix[:, problem.p :] = bread[problem.p :], bread[:, problem.p :]
+                covariance.matrix[problem.p :], covariance.matrix[:, problem.p :] = (
+                    bread[problem.p :],
+                    bread[:, problem.p :],
+                )
             else:
                 covariance = with_blind_spots(problem, covariance)
         else:

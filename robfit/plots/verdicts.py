@@ -71,6 +71,7 @@ def ranked_groups(request: Request) -> list[tuple[str, pd.DataFrame]]:
     if request.report is None:
         raise RobfitError("it compares posteriors, so it needs a report from rf.compare")
     table = request.report.ranking().dropna(subset="elpd_diff")
+    table = table.assign(group=table.get("group", ""))
     table = table[table.groupby("group").elpd_diff.transform("size") > 1]
     needs = "two or more posteriors of the same quantile of the same response"
     labels = [entry.label for entry in request.only(lambda entry: entry.label in table.index, needs).entries]

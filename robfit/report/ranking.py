@@ -26,6 +26,11 @@ def is_clear(gap: float, error: float) -> bool:
     return abs(gap) >= _LEAST_LEAD and abs(gap) >= _LEAST_ERRORS * error
 
 
+def by_group(ranking: pd.DataFrame) -> list[tuple[str, pd.DataFrame]]:
+    """A report's ranking in its groups of comparable models; a single group has no name."""
+    return list(ranking.groupby("group", sort=False)) if "group" in ranking else [("", ranking)] * bool(len(ranking))
+
+
 class Ranking:
     """The `table`, best first within each of the `groups` of comparable models, and the `notes` it needs."""
 

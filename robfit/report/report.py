@@ -92,15 +92,15 @@ class Report:
     def ranking(self) -> pd.DataFrame:
         """The posteriors by leave-one-out prediction, best first, indexed by label.
 
-        The columns are `elpd_loo`, `elpd_se`, `elpd_diff` (from the best), `se_diff`, `p_loo`, `looic` and
-        `group`. Only models of the same quantile of the same response share a group, and differences are
-        within it. Where there are several groups, a model that is alone in its own is not ranked.
+        The columns are `elpd_loo`, `elpd_se`, `elpd_diff` (from the best), `se_diff`, `p_loo` and `looic`.
+        Only models of the same quantile of the same response are compared. Where that makes several groups, a
+        `group` column names them, differences are within a group, and a model alone in its own is not ranked.
         """
         if not self.posteriors:
             raise RobfitError(
                 "the ranking needs posteriors, and this report has none; drop only='frequentist', or see notes"
             )
-        return self._ranking.table.copy()
+        return self._ranking.table.drop(columns=[] if len(self._ranking.groups) > 1 else "group")
 
     @cached_property
     def _screening(self) -> Screening:

@@ -11,7 +11,7 @@ from robfit.model import Model
 from robfit.report.document import Cell, Document, Grid, Group, Interval, Section
 from robfit.report.estimates import KINDS, in_full, side_by_side, term_title
 from robfit.report.numbers import MISSING, last_place, number, percent
-from robfit.report.ranking import quantile_of
+from robfit.report.ranking import by_group, quantile_of
 from robfit.results.base import Result
 from robfit.results.posterior import Posterior
 
@@ -92,14 +92,14 @@ def _scale(model: Model) -> str:
 
 def _ranking(ranking: pd.DataFrame) -> Section:
     groups = []
-    for name, table in ranking.groupby("group", sort=False):
+    for name, table in by_group(ranking):
         rows = [
             [str(row.Index), number(row.elpd_loo, -1), number(row.elpd_se, -1)]
             + ([number(row.elpd_diff, -1), number(row.se_diff, -1)] if i else ["", ""])
             + [number(row.p_loo, -1)]
             for i, row in enumerate(table.itertuples())
         ]
-        groups.append(Group(str(name) * (ranking.group.nunique() > 1), rows))
+        groups.append(Group(name, rows))
     grid = Grid(["", "elpd", "SE", "difference", "its SE", "p_loo"], "lrrrrr", groups)
     return Section("Leave-one-out prediction, best first", grid=grid if groups else None, plots=["ranking"])
 

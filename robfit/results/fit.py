@@ -73,7 +73,7 @@ class Fit(Result):
         limits = np.array([columns["lower"], columns["upper"]])
         for j, own in self._estimate.own_limits(kind, level).items():
             limits[:, j] = parameters.offset[j] + own
-        for j in np.flatnonzero(parameters.power != 1):
+        for j in np.flatnonzero(parameters.power != 1).tolist():
             columns["std_error"][j] *= np.exp(log_stretch(columns["estimate"][j], parameters.power[j]))
         # A shape on its bound has no standard error, and zero is no hypothesis for σ or a shape.
         columns["std_error"][columns["std_error"] == 0] = np.nan

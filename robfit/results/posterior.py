@@ -125,7 +125,7 @@ class Posterior(Result):
         return self._inference.loo[0].elpd - np.log(self._problem.unit)
 
     def _summary(self) -> dict[str, Any]:
-        scores, diagnostics = self._inference.loo[0], self._run.diagnostics
+        (scores, recomputed), diagnostics = self._inference.loo, self._run.diagnostics
         elpd_loo, elpd_se = total_score(self._elpd, self.design.cluster)
         return {
             "method": f"emcee ({self._run.moves} moves)",
@@ -133,6 +133,7 @@ class Posterior(Result):
             "elpd_loo": elpd_loo,
             "elpd_se": elpd_se,
             "p_loo": total_score(scores.lpd - scores.elpd, None)[0],
+            "n_recomputed": len(recomputed),
             "seed": self._inference.seed,
             "n_draws": len(self._inference.u),
             "ess_bulk": float(diagnostics.bulk.min()),
@@ -174,14 +175,11 @@ class Posterior(Result):
             )
         if self._inference.modes > 1:
             notes.append("The posterior has more than one mode, so its mean may lie between them; plot the draws.")
-        scores, recomputed = self._inference.loo
-        if (unscored := np.flatnonzero(np.isnan(scores.elpd))).size:
+        if (unscored := np.flatnonzero(np.isnan(self._elpd))).size:
             notes.append(
                 f"LOO leaves out {name_rows(unscored)}: the other rows give no prediction, as they leave a "
                 "coefficient or the scale undetermined."
             )
-        if recomputed.size:
-            notes.append(f"LOO was recomputed without importance sampling for {name_rows(recomputed)} (high Pareto k).")
         if self.design.cluster is not None:
             notes.append("LOO predicts rows, not new clusters; its standard errors sum the scores within clusters.")
         return notes

@@ -182,7 +182,7 @@ def test_rare_levels_leave_finite_intervals_and_ranking():
     report = rf.compare("Price ~ Horsepower + Cylinders", cars, **QUICK)
     rows = report.tidy().query("part == 'location' and (errors == 'model' or term == 'Horsepower')")
     assert np.isfinite(rows[["lower", "upper"]].to_numpy()).all()
-    ranking = report.ranking().drop(columns="group")
+    ranking = report.ranking()
     assert len(ranking) == 4 and np.isfinite(ranking.to_numpy()).all()
     assert "LOO leaves out" in str(report)
 

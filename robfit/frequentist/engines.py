@@ -1,0 +1,33 @@
+"""The fits that statsmodels makes for us. It loads on first use."""
+
+import warnings
+
+import numpy as np
+from scipy import special
+
+from robfit.arrays import Array
+
+HUBER_TUNING = 1.345
+_MOST_ITERATIONS = 500
+
+
+def least_squares(X: Array, y: Array) -> tuple[Array, float]:
+    """The coefficients and the residual sum of squares."""
+    from statsmodels.regression.linear_model import OLS
+
+    fitted = OLS(y, X, hasconst=False).fit(method="qr")
+    return fitted.params, fitted.ssr
+
+
+def huber(X: Array, y: Array, start: Array) -> tuple[Array, float, bool]:
+    """Huber's coefficients, the MAD of their residuals, and whether they converged."""
+    from statsmodels.robust.norms import HuberT
+    from statsmodels.robust.robust_linear_model import RLM
+
+    # RLM's tolerance is absolute, so it gets residuals of about unit size.
+    residual = y - X @ start
+    unit = np.median(np.abs(residual)) or np.abs(residual).max()
+    with warnings.catch_warnings(action="ignore"):
+        fitted = RLM(residual / unit, X, M=HuberT(HUBER_TUNING)).fit(maxiter=_MOST_ITERATIONS, tol=1e-10, conv="coefs")
+    scale = unit * np.median(np.abs(fitted.resid)) / special.ndtri(0.75)
+    return start + unit * fitted.params, scale, fitted.fit_history["iteration"] < _MOST_ITERATIONS
