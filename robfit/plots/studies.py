@@ -22,14 +22,15 @@ def plot_study(table: pd.DataFrame, terms: str | Sequence[str] | None, ax: Any) 
     lines = len(table[["model", "errors"]].drop_duplicates())
     page = sheet(len(_MEASURES) * len(chosen), ax, columns=len(_MEASURES), size=(2.3, 0.7 + 0.27 * lines))
     level, panels = table.attrs["level"], iter(page.axes)
+    targets = {"bias": 0.0, "coverage": level}
     for term in chosen:
         rows = table[table["term"] == term]
         for measure, title in _MEASURES.items():
             axes = next(panels)
             _draw_measure(page, axes, rows, measure)
             axes.set_xlabel(f"{title}: {shorten(term, 18)}")
-            if measure in ("bias", "coverage"):
-                axes.axvline(0 if measure == "bias" else level, color=GREY, linewidth=0.8, zorder=1)
+            if measure in targets:
+                axes.plot([targets[measure]] * 2, axes.get_ylim(), color=GREY, linewidth=0.8, zorder=1)
     page.note(
         f"{table['repeats'].max():,} data sets. Bars span ± 2 Monte Carlo standard errors; vertical lines mark no "
         f"bias and the nominal {100 * level:g}%.",
