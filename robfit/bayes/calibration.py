@@ -35,7 +35,7 @@ def calibrated_covariance(problem: Problem, target: Target, u: Array) -> Covaria
             return Covariance.withheld(len(spread), f"Robust intervals are withheld: {error}.")
         assert isinstance(fit, QuantileFit)
         if fit.withheld:
-            return Covariance.withheld(len(spread), fit.notes[-1].replace("Standard errors and", "Robust"))
+            return Covariance.withheld(len(spread), fit.withheld.replace("Standard errors and", "Robust"))
         inverse = np.linalg.inv(jacobian)
         return fit.covariance("robust", inverse.T @ precision @ inverse)
 

@@ -186,4 +186,4 @@ class Target:
     def cost(self) -> float:
         """A rough price of one evaluation, in microseconds. Tuning uses this, not a clock, so that seeds repeat."""
         likelihood, size = self.likelihood, self.space.size
-        return 0.1 + 0.02 * size + likelihood.working_rows * (1e-3 + 5e-5 * size)
+        return 0.1 + 0.02 * size + likelihood.working_rows * (1e-3 * likelihood.family.cost + 5e-5 * size)

@@ -68,6 +68,8 @@ class Family(ABC):
 
     #: Whether the log density is exactly -z²/2 plus a constant, so that least squares applies.
     quadratic = False
+    #: Roughly the nanoseconds that `total` takes for each element. It steers only the sampler's warm-up.
+    cost = 4.0
 
     @property
     def name(self) -> str:

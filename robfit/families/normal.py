@@ -19,6 +19,7 @@ class Normal(Family):
     name = "normal"
     target = "mean"
     quadratic = True
+    cost = 1.0
 
     def log_density(self, z: Array, *shape: Any) -> Array:
         return LOG_PEAK - 0.5 * z * z

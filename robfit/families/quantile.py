@@ -19,6 +19,7 @@ class CheckLoss(Family):
 
     q: float
     rate: ClassVar[float]
+    cost = 1.0
 
     @property
     def _log_peak(self) -> float:

@@ -38,6 +38,7 @@ class StudentT(ScaleMixture):
 
     nu: float | None = None
     min_nu: float | None = None
+    cost = 1.0
 
     def __post_init__(self) -> None:
         for option, value in (("nu", self.nu), ("min_nu", self.min_nu)):

@@ -24,8 +24,8 @@ class Estimate(ABC):
         self.log_likelihood: float | None = None
         self.path: list[Step] = []
         self.notes: list[str] = []
-        #: Whether the data support no inference at all. The notes say why.
-        self.withheld = False
+        #: Why the data support no inference at all, if they do not.
+        self.withheld = ""
 
     @property
     def kinds(self) -> tuple[str, ...]:
@@ -69,8 +69,7 @@ class Estimate(ABC):
         self._withhold(reason)
 
     def _withhold(self, reason: str) -> None:
-        self.withheld = True
-        self.notes.append(f"Standard errors and intervals are withheld: {reason}.")
+        self.withheld = f"Standard errors and intervals are withheld: {reason}."
 
     def _refuse_collapse(self, theta: Array) -> None:
         if has_run_off(self.problem.likelihood, theta):

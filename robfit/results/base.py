@@ -154,6 +154,15 @@ class Result(ABC):
         """The method behind a kind of errors, such as "HC3" or "CR3, 12 clusters, 11 df"."""
         return self._covariance(self._kind(errors)).label
 
+    def error_notes(self, errors: Errors | None = None) -> list[str]:
+        """The notes on one kind of errors, such as why they are withheld. Unlike `notes`, this never starts LOO."""
+        return list(self._covariance(self._kind(errors)).notes)
+
+    @property
+    @abstractmethod
+    def converged(self) -> bool:
+        """Whether the fit reached its maximum, or every parameter the ESS and R-hat that were asked for."""
+
     @numerics()
     def test(self, terms: str | Iterable[str], errors: Errors | None = None) -> dict[str, float]:
         """A joint Wald test that several coefficients are zero: `statistic` (F), `df`, `df_denominator`, `p_value`.
@@ -258,7 +267,7 @@ class Result(ABC):
         with numerics():
             own = self._own_notes()
         kinds = dict.fromkeys(["model", "robust", *self._covariances])
-        of_errors = [note for kind in kinds for note in self._covariance(kind).notes]
+        of_errors = [note for kind in kinds for note in self.error_notes(kind)]
         return list(dict.fromkeys([*self.design.notes, *own, *of_errors]))
 
     def plot(self, kind: str, *, models: Any = None, terms: Any = None, x: str | None = None, ax: Any = None) -> Any:

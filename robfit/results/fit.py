@@ -57,7 +57,7 @@ class Fit(Result):
 
     def _new_covariance(self, kind: Errors) -> Covariance:
         if self._estimate.withheld:
-            return Covariance.withheld(len(self._theta))
+            return Covariance.withheld(len(self._theta), self._estimate.withheld)
         if isinstance(kind, Bootstrap):
             return bootstrap_covariance(self._estimate, kind)
         return self._estimate.covariance(kind)
@@ -86,8 +86,12 @@ class Fit(Result):
         """What turns a whitened log-likelihood into the response's."""
         return -np.log(self._problem.unit).sum()
 
+    @property
+    def converged(self) -> bool:
+        return self._estimate.converged
+
     def _summary(self) -> dict[str, Any]:
-        summary = {"method": self._estimate.method, "converged": self._estimate.converged}
+        summary = {"method": self._estimate.method, "converged": self.converged}
         if self._estimate.log_likelihood is None:
             return summary
         loglik, size = float(self._estimate.log_likelihood + self._to_user_scale), len(self._theta)

@@ -143,7 +143,6 @@ class Posterior(Result):
 
     @property
     def converged(self) -> bool:
-        """Whether every parameter reached the ESS and R-hat asked for. Unlike `glance`, it does not start LOO."""
         return self._run.converged
 
     @cached_property

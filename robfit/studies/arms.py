@@ -52,15 +52,11 @@ def approaches(model: Model, only: str | None) -> tuple[str, ...]:
 
 def converged_result(model: Model, data: object, approach: str, seed: int, ess: int) -> Result:
     """The fit or the posterior; an error if it did not converge."""
-    if approach == "bayesian":
-        posterior = model.sample(data, seed=seed, ess=ess, progress=False)
-        if not posterior.converged:
-            raise RobfitError("the sampler did not converge")
-        return posterior
-    fit = model.fit(data)
-    if not fit.glance()["converged"]:
-        raise RobfitError("the fit did not converge")
-    return fit
+    sampled = approach == "bayesian"
+    result = model.sample(data, seed=seed, ess=ess, progress=False) if sampled else model.fit(data)
+    if not result.converged:
+        raise RobfitError(f"the {'sampler' if sampled else 'fit'} did not converge")
+    return result
 
 
 def plan(

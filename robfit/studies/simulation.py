@@ -117,19 +117,21 @@ class _Repeats:
         # One seed serves all posteriors, so that a model's rows do not depend on which others are in the study.
         seed = int(rng.integers(2**63))
         problems: dict[str, Problem] = {}
+        # A model's fit is kept while its posterior is scored, which may reuse it.
+        results: list[Result] = []
         for arm in self.arms:
             try:
                 if arm.label not in problems:
                     problems[arm.label] = arm.model.bind(data)
-                outcomes = list(self._score(arm, problems[arm.label], seed))
+                results.append(converged_result(arm.model, problems[arm.label], arm.approach, seed, self.ess))
+                outcomes = list(self._score(arm, problems[arm.label], results[-1]))
             # One odd data set must not cost the user the whole study, whatever it breaks.
             except Exception as error:
                 reason = str(error) if isinstance(error, RobfitError) else f"{type(error).__name__}: {error}"
                 outcomes = [Outcome(failure=reason)] * (len(arm.errors) * len(arm.truth))
             yield from outcomes
 
-    def _score(self, arm: Arm, problem: Problem, seed: int) -> Iterator[Outcome]:
-        result = converged_result(arm.model, problem, arm.approach, seed, self.ess)
+    def _score(self, arm: Arm, problem: Problem, result: Result) -> Iterator[Outcome]:
         for kind in arm.errors:
             table = result.tidy(self.level, kind)
             numbers = np.column_stack([table[name] for name in ("estimate", "lower", "upper")])
@@ -143,7 +145,4 @@ class _Repeats:
 
 
 def _why_withheld(result: Result, kind: Errors) -> str:
-    # A posterior's own notes would start LOO, which costs more than the sampling.
-    notes = result._covariance(kind).notes or (result.notes if result.approach == "frequentist" else ())
-    reasons = [note for note in notes if "withheld" in note] or ["The interval is withheld.", *notes]
-    return " ".join(reasons).removesuffix(".")
+    return " ".join(result.error_notes(kind)).removesuffix(".") or "The interval is withheld"
