@@ -28,12 +28,3 @@ html_title = f"robfit {release}"
 html_show_copyright = False
 html_static_path = ["static"]
 html_css_files = ["site.css"]
-
-
-def _free_superscripts(app, what, name, obj, options, lines):
-    """reStructuredText needs an escaped space between a closing backtick and a superscript."""
-    lines[:] = [line.replace("`²", r"`\ ²") for line in lines]
-
-
-def setup(app):
-    app.connect("autodoc-process-docstring", _free_superscripts)

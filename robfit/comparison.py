@@ -57,6 +57,7 @@ def compare(
         Names or objects, as for `Model`. The default is "normal", "student_t", "laplace" and "normal_scale",
         which is the normal model with the mean's terms in its scale.
     only : "frequentist" or "bayesian", optional
+        Leave the other approach out.
     seed : int, optional
         Every model is sampled with this seed. Without one, a seed is drawn and recorded.
     level : float
@@ -167,7 +168,7 @@ class _Lineup:
             self.failures.append(("Left out", "normal_scale", error))
             return
         if (scale := standard_scale(design)) is None:
-            reason = "no term of the formula has the five rows at each level that a scale needs"
+            reason = "too few rows: a term in the scale needs five or more, and five at each of its levels"
             reason = reason if design.location.groups else "the formula has no predictor"
             self.failures.append(("Left out", "normal_scale", RobfitError(reason)))
             return

@@ -68,6 +68,12 @@ class Expansion:
         return self.likelihood.family.weight(self.z, *self.shape) / self.s**2
 
     @cached_property
+    def steady_weight(self) -> Array:
+        """`weight` for measuring leverage: capped, as a sharp peak gives the rows on the plane a passing excess."""
+        weight = self.weight * self.s**2
+        return np.minimum(weight, 2 * np.median(weight)) / self.s**2
+
+    @cached_property
     def linear_gradient(self) -> Array:
         """The gradient in the coefficients of the mean and the scale."""
         return self._summed(self.slope)

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
-from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -18,10 +17,9 @@ from robfit.frequentist.subsets import resistant_starts
 from robfit.inputs.design import Design, Specification
 from robfit.likelihood import Likelihood
 from robfit.parameters import Parameters
+from robfit.remote import shrinkage
 from robfit.scales import ConstantScale, LinearScale, MeanScale, Scale
 from robfit.whitening import centre_and_spread, is_one, leverage, whiten
-
-EXACT_FIT = "the formula fits every row exactly, so there is no error to estimate"
 
 
 class Problem:
@@ -42,14 +40,20 @@ class Problem:
         self.n, self.p = design.location.matrix.shape
         root = None if design.weights is None else np.sqrt(design.weights)
         data = np.empty((self.p + 1, self.n))
-        self.basis = whiten(design.location, root, data[:-1], "the formula")
+        #: Factors that pull remote rows in, for an estimator that may reject them. Without any, X'X = n I.
+        self.shrink = shrinkage(design.location.matrix, design.y) if self._resists else None
+        if self.shrink is None:
+            self.basis = whiten(design.location, root, data[:-1], "the formula")
+        else:
+            self.basis = whiten(design.location, self.shrink * (1 if root is None else root), data[:-1], "the formula")
+            data[:-1] /= self.shrink
         self.centre, self.spread = centre_and_spread(design.y, root, design.location.intercept)
         #: The size in the user's units of one whitened unit, in each row.
         self.unit = np.broadcast_to(self.spread if root is None else self.spread / root, self.n)
         data[-1] = (design.y - self.centre) / self.unit
         self.X, self.y = data[:-1].T, data[-1]
         #: Whitened residuals below this are rounding error.
-        self.resolution = 1e-11 + 1e-14 * abs(self.centre) / self.unit.min()
+        self.resolution = 2e-13 + 1e-15 * abs(self.centre) / self.unit.min()
         scale: Scale = ConstantScale()
         if design.scale is not None:
             scale = self._linear_scale()
@@ -57,6 +61,12 @@ class Problem:
             scale = self._mean_scale(of_mean)
         # An M-estimator has no likelihood, but shares the mean and scale of any family.
         self.likelihood = Likelihood(family if isinstance(family, Family) else Normal(), data, scale)
+
+    @property
+    def _resists(self) -> bool:
+        """Whether the loss levels off, so that a row can be rejected however far out it lies."""
+        family = self.family
+        return family.high_breakdown if isinstance(family, MEstimator) else not family.convex
 
     def _linear_scale(self) -> LinearScale:
         terms = self.design.scale
@@ -125,20 +135,27 @@ class Problem:
 
     @cached_property
     def least_squares(self) -> Array:
+        if self.shrink is not None:
+            return np.linalg.lstsq(self.X, self.y, rcond=0)[0]
         # The columns are orthogonal; a second pass removes what rounding left of their correlation.
         beta = self.y @ self.X / self.n
         return beta + (self.y - self.X @ beta) @ self.X / self.n
+
+    @property
+    def pulled_in(self) -> tuple[Array, Array]:
+        """X and y with any remote rows shrunk, on which to search for starts."""
+        return (self.X, self.y) if self.shrink is None else ((self.X.T * self.shrink).T, self.y * self.shrink)
 
     @cached_property
     def pilot(self) -> Array:
         """Quick coefficients that suit the family."""
         if isinstance(self.family, Family) and self.family.quadratic:
             return self.least_squares
-        return approximate_quantile(self.X, self.y, self.family.q if isinstance(self.family, CheckLoss) else 0.5)
+        return approximate_quantile(*self.pulled_in, self.family.q if isinstance(self.family, CheckLoss) else 0.5)
 
     def on_plane(self, beta: Array) -> Array:
         """Which rows the coefficients fit exactly."""
-        return np.abs(self.y - self.X @ beta) <= self.resolution + 1e-13 * np.abs(self.y)
+        return np.abs(self.y - self.X @ beta) <= self.resolution + 2e-14 * np.abs(self.y)
 
     def plane_near(self, beta: Array) -> Array:
         """Least squares on the half of the rows nearest `beta`: exact, if they lie on one plane."""
@@ -165,55 +182,31 @@ class Problem:
         return np.concatenate([beta, self.likelihood.scale.level(np.log(size)), working])
 
     @cached_property
-    def _resistant(self) -> list[Array]:
-        family = self.likelihood.family
-        if family.quadratic or isinstance(family, CheckLoss):
-            return []
-        return [beta for beta, _ in resistant_starts(self.X, self.y)]
+    def resistant(self) -> list[Array]:
+        """The distinct lines through the bulk of the rows, where the likelihood can have several maxima."""
+        return [beta for beta, _ in resistant_starts(*self.pulled_in)] if self._resists else []
+
+    @cached_property
+    def elemental(self) -> Array:
+        """Planes through p rows each, drawn at random, and the level one through the commonest response."""
+        rng, order = np.random.default_rng(0), np.argsort(self.design.y, kind="stable")
+        rows = order[rng.integers(self.n, size=(int(np.clip(5e6 / (self.n + self.p**3), 20, 500)), self.p))]
+        values, counts = np.unique(self.design.y, return_counts=True)
+        level = np.linalg.lstsq(self.X, (values[counts.argmax()] - self.centre) / self.unit)[0]
+        return np.vstack([(np.linalg.pinv(self.X[rows]) @ self.y[rows, None])[..., 0], level])
 
     @cached_property
     def starts(self) -> list[Array]:
         """Points from which to look for every mode: resistant lines with heavy tails, and OLS with light ones."""
         shapes = list(zip(*(shape.starts for shape in self.family.shapes), strict=True)) or [()]
-        if not self._resistant:
+        if not self.resistant:
             return [self.start_at(self.pilot, shapes[0])]
-        starts = [
-            self.start_at(beta, shape, robust=True) for beta in self._resistant for shape in shapes[:-1] or shapes
-        ]
+        starts = [self.start_at(beta, shape, robust=True) for beta in self.resistant for shape in shapes[:-1] or shapes]
         starts.append(self.start_at(self.least_squares, shapes[-1]))
         if isinstance(self.likelihood.scale, MeanScale):
             starts = [self.start_at(self.pilot, shapes[0], robust=True), *starts]
             return [theta for theta in starts if np.isfinite(self.likelihood.value(theta))]
         return starts
-
-    def collapse(self, shapes: list[tuple[float, float]], gain: int = 0) -> tuple[Array, str] | None:
-        """A plane on which tied rows drive the scale to zero, and the reason; None if there is none.
-
-        Near such a plane the likelihood behaves as a power of the scale, lowest at a corner of the `shapes`' ranges.
-        `gain` is the power that integrating
-        over the coefficients adds: 0 for the maximum likelihood fit, p for the posterior.
-        """
-        if self.exact:
-            return self.least_squares, EXACT_FIT
-        for beta, shape in product(self._resistant, product(*shapes)):
-            tied = self.on_plane(beta)
-            if tied.sum() < self.p:
-                continue
-            residual = np.where(tied, 0.0, self.y - self.X @ beta)
-            tiny = np.abs(residual[~tied]).min() * np.array([[1e-40], [1e-50]])
-            totals = self.likelihood.family.log_density(residual / tiny, *np.array(shape)).sum(axis=1)
-            power = (totals[0] - totals[1]) / np.log(1e10) - self.n + gain
-            if power < (1e-6 if gain else -1e-6):
-                return beta, (
-                    f"{tied.sum():,} of the {self.n:,} rows lie exactly on one plane; such ties collapse the "
-                    "scale to zero, where the likelihood is unbounded"
-                )
-        return None
-
-    def collapsed_rows(self, theta: Array) -> Array:
-        """The rows whose scale at `theta` has fallen to rounding error, or far below all others and the response's spread."""
-        eta = np.broadcast_to(self.likelihood.log_scale(theta), self.n)
-        return np.flatnonzero(eta < max(np.log(self.resolution), min(eta.max(), 0) - 20))
 
     def on_rows(self, frame: pd.DataFrame, with_scale: bool) -> tuple[Likelihood, Array]:
         """The model on new rows, with a response of zero, and the `unit` of each."""

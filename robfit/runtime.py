@@ -13,7 +13,7 @@ import numpy as np
 import scipy.linalg  # noqa: F401  (SciPy's own BLAS must be loaded before it can be limited)
 from threadpoolctl import ThreadpoolController
 
-from robfit.errors import whole_number
+from robfit.errors import RobfitError, whole_number
 
 Task = TypeVar("Task")
 Outcome = TypeVar("Outcome")
@@ -70,6 +70,8 @@ def progress_bar(total: int, label: str, unit: str, show: bool | None) -> Any:
     """A bar on stderr. With `show=None` it appears only in a terminal or notebook, after a second."""
     from tqdm import tqdm
 
+    if show not in (None, True, False):
+        raise RobfitError(f"progress must be True, False or None, not {show!r}")
     watched = "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
     hidden = not (watched if show is None else show)
     return tqdm(total=total, desc=label, unit=unit, disable=hidden, delay=0 if show else 1, leave=False)

@@ -13,6 +13,8 @@ from robfit.runtime import slices
 # A column is redundant when less than this share of it is independent of earlier ones, as in R's lm.
 _RANK_TOLERANCE = 1e-7
 _BLOCK = 2**16
+# Variances hold the square of a ratio of two units, which must stay within floating point.
+_EXTREME = 1e70
 
 
 @dataclass(frozen=True)
@@ -50,8 +52,8 @@ def whiten(terms: Terms, root_weight: Array | None, out: Array, where: str) -> B
             block *= root_weight[rows]
         gram += block @ block.T
     size = np.sqrt(np.diag(gram))
-    if not np.isfinite(size).all():
-        raise RobfitError(f"{listing(np.array(terms.names)[~np.isfinite(size)])} is too large; rescale it")
+    for j in np.flatnonzero(~((size > 1 / _EXTREME) & (size < _EXTREME))):
+        _refuse_extreme(terms.names[j], np.ptp(X[:, j]) or abs(X[0, j]))
     # What centring leaves of a constant column is rounding error.
     size[size <= 4 * np.finfo(float).eps * np.abs(centre) * size[0]] = np.inf
     R, failed = linalg.lapack.dpotrf(gram / np.outer(size, size))
@@ -64,6 +66,11 @@ def whiten(terms: Terms, root_weight: Array | None, out: Array, where: str) -> B
     for rows in blocks:
         out[:, rows] = rotation.T @ out[:, rows]
     return Basis(centre, rotation)
+
+
+def _refuse_extreme(name: str, size: float) -> None:
+    if size and not 1 / _EXTREME < size < _EXTREME:
+        raise RobfitError(f"{name} is of the order of {size:.0e}, too extreme to compute variances with; rescale it")
 
 
 def _refuse_redundant(R: Array, names: tuple[str, ...], where: str) -> None:
@@ -86,7 +93,10 @@ def centre_and_spread(y: Array, root_weight: Array | None, intercept: bool) -> t
     every = slice(None, None, 1 + len(y) // 50_000)
     centre = float(np.median(y[every])) if intercept else 0.0
     distance = np.abs(y - centre) if root_weight is None else np.abs(y - centre) * root_weight
-    return centre, float(np.median(distance[every]) or distance.mean() or abs(centre) or 1.0)
+    spread = float(np.median(distance[every]) or distance.mean() or abs(centre) or 1.0)
+    for size in (spread, max(distance.max(), spread)):
+        _refuse_extreme("the response", size)
+    return centre, spread
 
 
 def triangular_factor(matrix: Array) -> Array:

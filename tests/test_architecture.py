@@ -11,9 +11,9 @@ PACKAGE = Path(robfit.__file__).parent
 # A module may import from its own layer and from those before it.
 LAYERS = [
     {"arrays", "errors", "runtime", "distributions", "parallel"},
-    {"inputs", "families", "datasets", "scales", "parameters", "whitening"},
+    {"inputs", "families", "datasets", "scales", "parameters", "whitening", "remote"},
     {"likelihood", "expansion"},
-    {"problem", "covariance", "frequentist"},
+    {"problem", "collapse", "covariance", "frequentist"},
     {"bayes"},
     {"results", "model"},
     {"report", "plots"},

@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import stats
 
 import robfit as rf
 
@@ -223,3 +224,53 @@ def test_too_many_parameters_are_refused_before_sampling():
     rng = np.random.default_rng(1)
     with pytest.raises(rf.RobfitError, match="at most 600"):
         rf.Model("y ~ X").sample({"X": rng.normal(size=(700, 620)), "y": rng.normal(size=700)})
+
+
+def spoilt(column, value):
+    rng = np.random.default_rng(1)
+    data = pd.DataFrame({"x": rng.uniform(1, 10, 60)})
+    data["y"] = 2 + 3 * data.x + rng.normal(size=60)
+    data.loc[3, column] = value
+    return data
+
+
+@pytest.mark.parametrize("value", [1e3, 1e12, 1e15, 1e30])
+@pytest.mark.parametrize(("family", "slope"), [("huber", 3.040971), ("laplace", 3.004774), ("mm", 3.027356)])
+def test_the_size_of_a_wild_response_does_not_matter(family, slope, value):
+    row = fit("y ~ x", spoilt("y", value), family=family).tidy().iloc[1]
+    assert row.estimate == pytest.approx(slope, abs=2e-5)
+    assert family != "laplace" or row.std_error == pytest.approx(0.0534373, rel=1e-4)
+
+
+@pytest.mark.parametrize("value", [999_999, 1e9, 1e12])
+def test_a_missing_value_code_in_a_predictor_is_rejected(value):
+    data = spoilt("x", value)
+    row = fit("y ~ x", data, family="mm").tidy(errors="HC0").iloc[1]
+    assert (row.estimate, row.std_error) == pytest.approx((3.027356, 0.0644), abs=1e-4)
+    model = rf.Model("y ~ x", family="student_t")
+    assert model.fit(data).glance()["loglik"] > stats.cauchy.logpdf(data.y, 2 + 3 * data.x, 0.55).sum()
+    assert model.sample(data, seed=1, ess=400).params["x"] == pytest.approx(3, abs=0.1)
+
+
+def test_tails_heavier_than_cauchy_collapse_on_fewer_ties():
+    # Three rows of D are collinear, and 3 − p exceeds (n − 3) ν.
+    with pytest.raises(rf.RobfitError, match="improper"):
+        rf.Model("y ~ x", family=rf.StudentT(nu=0.1)).sample(D)
+
+
+@pytest.mark.parametrize("column", ["x", "y"])
+@pytest.mark.parametrize("factor", [1e-200, 1e200])
+def test_units_beyond_floating_point_are_refused(column, factor):
+    with pytest.raises(rf.RobfitError, match="rescale"):
+        fit("y ~ x", D.assign(**{column: D[column] * factor}))
+
+
+def test_a_steep_line_with_noise_is_not_exact():
+    assert fit("y ~ x", D.assign(y=D.y + 1e11 * D.x)).tidy(errors="model").std_error[1] == pytest.approx(
+        0.9922, abs=1e-3
+    )
+
+
+def test_one_spare_row_leaves_no_mean_and_no_score():
+    posterior = rf.Model("y ~ x").sample(D[:3], seed=1, ess=200)
+    assert says(posterior, "one row to spare") and posterior.augment().elpd.isna().all()

@@ -8,6 +8,7 @@ from robfit.arrays import Array
 from robfit.bayes.target import Target
 from robfit.covariance import Covariance, default_kind, sandwich
 from robfit.errors import RobfitError
+from robfit.expansion import Expansion
 from robfit.families import CheckLoss
 from robfit.frequentist.estimators import estimate
 from robfit.frequentist.quantile_fit import QuantileFit
@@ -49,8 +50,7 @@ def calibrated_covariance(problem: Problem, target: Target, u: Array) -> Covaria
     deviation += control @ np.linalg.solve(control.T @ control, missing)
     blocks = slices(problem.n, max(2**16 // len(u), 32))
     influence = np.hstack(threaded(lambda rows: deviation.T @ likelihood.take(rows).pointwise(theta), blocks))
-    z, s = likelihood.standardise(mean := theta.mean(axis=0))
-    weight = likelihood.family.weight(z, *likelihood.shape(mean)) / s**2
+    weight = Expansion(likelihood, theta.mean(axis=0)).steady_weight
     covariance = sandwich(problem, influence / len(u), weight, default_kind(problem))
     from_prior = jacobian @ spread @ precision @ spread @ jacobian.T
     label = covariance.label.replace("HC3", "jackknife").replace("CR3", "cluster jackknife")

@@ -39,7 +39,7 @@ class Deletions:
         count = min(max((1 / trial.efficiency - 1) / _WANTED_ERROR**2, min(3000 / target.cost, 4000)), 16_000)
         if count > 1.5 * len(trial.u):
             trial = Trial.run(target, trial.proposal, self.rng, int(count))
-        return trial if 1 < trial.efficiency * (1 + len(trial.u) * _MOST_ERROR**2) else None
+        return trial if trial.efficiency * (1 + len(trial.u) * _MOST_ERROR**2) > 1 else None
 
     @cached_property
     def _log_mass(self) -> float | None:
@@ -50,12 +50,12 @@ class Deletions:
         u = self.u[:: 1 + len(self.u) // (2 * len(trial.u))]
         return _bridge(trial.log_weight, self.target(u) - trial.proposal.log_density(u))
 
-    def elpd(self, row: int, start: Array) -> float:
-        """`start` is a point in u that suits the other rows, from which to look for their posterior."""
+    def elpd(self, row: int, further_starts: list[Array]) -> float:
+        """`further_starts` are points in u, beside the posterior's modes, from which to look for that of the rest."""
         likelihood = self.target.likelihood
         rest = replace(self.target, likelihood=likelihood.take(np.arange(likelihood.n) != row))
         if self._log_mass is not None:
-            starts = [*(component.mean for component in self.trial.proposal.components), start]
+            starts = [*(component.mean for component in self.trial.proposal.components), *further_starts]
             proposal = approximate(rest, starts)
             trial = proposal and self._large_trial(rest, adapt(rest, proposal, self.rng))
             if trial:

@@ -8,15 +8,16 @@ from scipy import optimize
 from robfit.arrays import Array
 from robfit.bayes.deletion import Deletions
 from robfit.bayes.loo import Pointwise, importance_loo
-from robfit.bayes.modes import approximate
 from robfit.bayes.priors import Prior
 from robfit.bayes.proposal import adapt
 from robfit.bayes.sampler import run_until_converged
+from robfit.bayes.starts import first_approximation
 from robfit.bayes.target import Space, Target
+from robfit.collapse import collapsed_rows, find_collapse
 from robfit.errors import RobfitError
 from robfit.problem import Problem
 from robfit.runtime import progress_bar
-from robfit.whitening import is_one
+from robfit.whitening import is_one, leverage
 
 MOST_PARAMETERS = 600
 # PSIS is unreliable above the second Pareto k, and noisy above the first.
@@ -33,7 +34,7 @@ class Inference:
         self._progress = progress
         self._refuse_improper()
         self.target = Target(problem.likelihood, space := Space(problem.parameters, priors))
-        proposal = approximate(self.target, [space.coordinates(theta) for theta in problem.starts])
+        proposal, self._further_starts = first_approximation(problem, priors, self.target)
         if proposal is None:
             raise RobfitError(
                 "the posterior is zero wherever the data point; check that the priors are in the data's units"
@@ -41,7 +42,7 @@ class Inference:
         #: The modes that hold a real share of the first approximation.
         self.modes = int((proposal.weights > 0.1).sum())
         for component in proposal.components:
-            if (rows := problem.collapsed_rows(space.theta(component.mean))).size:
+            if (rows := collapsed_rows(problem, space.theta(component.mean))).size:
                 raise RobfitError(
                     f"there is no posterior to sample: the fit passes exactly through "
                     f"{problem.design.name_rows(rows)}, and such ties collapse the scale to zero there"
@@ -65,7 +66,7 @@ class Inference:
                 "terms, or only the frequentist fit"
             )
         supports = [prior.support for prior in self.priors[problem.likelihood.first_shape :]]
-        if collapse := problem.collapse(supports, gain=problem.p):
+        if collapse := find_collapse(problem, supports, gain=problem.p):
             raise RobfitError(f"the posterior is improper: {collapse[1]}")
 
     def stream(self, purpose: str) -> np.random.Generator:
@@ -82,14 +83,15 @@ class Inference:
         problem, some = self.problem, self.thinned(max(4000, 2 * self.ess))
         relative_ess = np.clip(np.median(self.run.diagnostics.bulk) / len(self.u[some]), 0.05, 1.0)
         scores = importance_loo(problem.likelihood, self.theta[some], float(np.nan_to_num(relative_ess, nan=1)))
-        alone = is_one(problem.leverage)
+        # With one row to spare, the others are always fitted exactly.
+        alone = is_one(leverage(problem.pulled_in[0].T)) | (problem.n == problem.p + 1)
         scores.elpd[alone] = np.nan
         deletions = Deletions(self.target, self.trial, self.u[some], self.stream("loo"))
         rows = np.flatnonzero(~alone & (scores.pareto_k > (_DOUBTFUL_K if deletions.cheap else _BAD_K)))
         with progress_bar(len(rows), "leave-one-out", " rows", self._progress) as bar:
             for row in rows.tolist():
                 start = self._start_without(row)
-                scores.elpd[row] = np.nan if start is None else deletions.elpd(row, start)
+                scores.elpd[row] = np.nan if start is None else deletions.elpd(row, [start, *self._further_starts])
                 bar.update()
         return scores, rows[np.isfinite(scores.elpd[rows])]
 
@@ -97,7 +99,7 @@ class Inference:
         """Least squares on the other rows, in u; None if it fits them exactly, which leaves no posterior."""
         problem, others = self.problem, np.arange(self.problem.n) != row
         X, y = problem.X[others], problem.y[others]
-        beta = np.linalg.solve(X.T @ X, y @ X)
+        beta = np.linalg.lstsq(X, y)[0]
         if problem.on_plane(beta)[others].all():
             return None
         theta = self.theta.mean(axis=0)

@@ -81,7 +81,8 @@ def check_priors(priors: object) -> None:
         if isinstance(prior, str) and prior == "flat":
             continue
         try:
-            valid = np.isfinite(prior.logpdf(prior.ppf(0.5))).item() and len(prior.support()) == 2
+            with np.errstate(all="ignore"):
+                valid = np.isfinite(prior.logpdf(prior.ppf(0.5))).item() and len(prior.support()) == 2
         except (AttributeError, TypeError, ValueError):
             valid = False
         if not valid or hasattr(prior, "freeze"):

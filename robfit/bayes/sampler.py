@@ -16,7 +16,7 @@ from robfit.bayes.target import Target
 # Prices in microseconds, beside `Target.cost`: of keeping a draw, and of a leapfrog step's bookkeeping.
 _DRAW_COST, _LEAP_COST = 5.0, 6.0
 # A stage ends once it has done this much work, though it may always take three times the fewest steps.
-_MOST_WORK = 40e6
+_MOST_WORK = 15e6
 _ENSEMBLES = 4
 
 

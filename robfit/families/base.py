@@ -68,6 +68,8 @@ class Family(ABC):
 
     #: Whether the log density is exactly -z²/2 plus a constant, so that least squares applies.
     quadratic = False
+    #: Whether the loss, −log f, is known to be convex, so that one start is enough.
+    convex = False
     #: Roughly the nanoseconds that `total` takes for each element. It steers only the sampler's warm-up.
     cost = 4.0
 
@@ -112,6 +114,11 @@ class Family(ABC):
         """A row's weight in reweighted least squares; for a scale mixture of normals, E[1/λ | z]."""
         z = np.where(np.abs(z) < _STEP, _STEP, z)
         return np.abs((self.slope(z, *shape) - self.slope(0 * z, *shape)) / z)
+
+    def tail_decay(self, *shape: float) -> float:
+        """The a in f(z) ~ |z|^−a, far out in the heavier tail: ν + 1 for a t, and huge for a light tail."""
+        near, far = self.log_density(np.outer([1e40, 1e50], [1, -1]), *np.array(shape))
+        return float(np.nan_to_num(near - far, nan=1e300, posinf=1e300).min() / np.log(1e10))
 
     def row_summaries(self, z: Array, *shape: Any) -> dict[str, Array]:
         """Further columns for `augment`."""

@@ -18,7 +18,7 @@ class Normal(Family):
 
     name = "normal"
     target = "mean"
-    quadratic = True
+    quadratic = convex = True
     cost = 1.0
 
     def log_density(self, z: Array, *shape: Any) -> Array:

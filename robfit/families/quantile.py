@@ -19,6 +19,7 @@ class CheckLoss(Family):
 
     q: float
     rate: ClassVar[float]
+    convex = True
     cost = 1.0
 
     @property

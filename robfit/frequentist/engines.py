@@ -26,8 +26,9 @@ def huber(X: Array, y: Array, start: Array) -> tuple[Array, float, bool]:
 
     # RLM's tolerance is absolute, so it gets residuals of about unit size.
     residual = y - X @ start
-    unit = np.median(np.abs(residual)) or np.abs(residual).max()
+    unit = np.quantile(np.abs(residual), 0.5 + 0.5 * X.shape[1] / len(X), method="higher") or np.abs(residual).max()
+    model = RLM(residual / unit, X, M=HuberT(HUBER_TUNING))
     with warnings.catch_warnings(action="ignore"):
-        fitted = RLM(residual / unit, X, M=HuberT(HUBER_TUNING)).fit(maxiter=_MOST_ITERATIONS, tol=1e-10, conv="coefs")
+        fitted = model.fit(maxiter=_MOST_ITERATIONS, tol=1e-10, conv="coefs", start_params=0 * start)
     scale = unit * np.median(np.abs(fitted.resid)) / special.ndtri(0.75)
     return start + unit * fitted.params, scale, fitted.fit_history["iteration"] < _MOST_ITERATIONS

@@ -5,6 +5,7 @@ from abc import ABC, abstractmethod
 import numpy as np
 
 from robfit.arrays import Array
+from robfit.collapse import collapsed_rows
 from robfit.covariance import CR_KINDS, HC_KINDS, Covariance
 from robfit.errors import RobfitError
 from robfit.frequentist.em import Step, has_run_off
@@ -77,7 +78,7 @@ class Estimate(ABC):
                 "the likelihood has no maximum: the spread changes where the mean hardly does, so it cannot be a "
                 "function of the mean; use a scale formula such as '~ x'"
             )
-        if (rows := self.problem.collapsed_rows(theta)).size:
+        if (rows := collapsed_rows(self.problem, theta)).size:
             raise RobfitError(
                 f"the likelihood has no maximum: the fit passes exactly through "
                 f"{self.problem.design.name_rows(rows)}, and ties or too few rows collapse the scale to zero "

@@ -11,7 +11,6 @@ from robfit.frequentist.quantile_fit import QuantileFit
 from robfit.problem import Problem
 from robfit.scales import ConstantScale
 
-
 # While a fit is alive, a posterior of the same problem reuses it. An estimate keeps its problem, and so its id.
 _ALIVE: WeakValueDictionary[int, Estimate] = WeakValueDictionary()
 

@@ -128,7 +128,7 @@ def _certify(fits: list[Reduction]) -> None:
         fits = [fit for fit, answer in zip(fits, answers, strict=True) if not fit.accept(*answer)]
         if not fits:
             return
-    raise ArithmeticError(f"the quantile regression was not proved optimal in {_MOST_ROUNDS} rounds")
+    raise RobfitError("the quantile regression could not be proved optimal; look for values of wildly different size")
 
 
 def _solve(programmes: list[Programme]) -> list[tuple[Array, Array]]:

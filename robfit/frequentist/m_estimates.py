@@ -5,13 +5,14 @@ from abc import abstractmethod
 import numpy as np
 
 from robfit.arrays import Array
+from robfit.collapse import EXACT_FIT, ties_reason
 from robfit.covariance import Covariance, default_kind, floor_curvature, sandwich
 from robfit.expansion import weighted_product
 from robfit.frequentist import mm
 from robfit.frequentist.engines import HUBER_TUNING, huber
 from robfit.frequentist.estimate import Estimate
 from robfit.likelihood import Likelihood
-from robfit.problem import EXACT_FIT, Problem
+from robfit.problem import Problem
 
 
 class MEstimate(Estimate):
@@ -28,11 +29,7 @@ class MEstimate(Estimate):
         self.theta = self._solve()
         beta = self.theta[:-1]
         if not self.theta[-1] > np.log(problem.resolution):
-            self._settle_on(
-                beta,
-                f"{problem.on_plane(beta).sum():,} of the {problem.n:,} rows lie exactly on one plane, and such "
-                "ties collapse the scale to zero",
-            )
+            self._settle_on(beta, ties_reason(problem, beta))
         elif not self.converged:
             self.notes.append("The fit did not converge; do not rely on it.")
 
@@ -57,7 +54,9 @@ class MEstimate(Estimate):
             # Huber's small-sample formula, as in MASS::rlm.
             correction = 1 + p * curvature.var(ddof=1) / (n * curvature.mean() ** 2)
             variance = (s * correction / curvature.mean()) ** 2 * (psi @ psi) / (n - p)
-            matrix = np.pad(variance * np.linalg.inv(X @ X.T), (0, 1))
+            # A remote row that the fit rejects must not pass for information about the slope.
+            columns = X if problem.shrink is None else X * (self.weight(z) > 0)
+            matrix = np.pad(variance * np.linalg.inv(columns @ columns.T), (0, 1))
             matrix[-1, -1] = on_scale @ on_scale
             return Covariance(matrix, n - p, "iid")
         # Where the rows of a rare level all lie beyond the bend of ψ, the reweighted cross-product stands in.
@@ -83,7 +82,7 @@ class Huber(MEstimate):
 
     def _solve(self) -> Array:
         problem = self.problem
-        beta, scale, self.converged = huber(problem.X, problem.y, problem.least_squares)
+        beta, scale, self.converged = huber(problem.X, problem.y, problem.pilot)
         # The MAD only creeps towards zero when most rows lie on one plane.
         plane = problem.plane_near(beta) if scale < 1e-4 else beta
         if scale < 1e-4 and 2 * problem.on_plane(plane).sum() > problem.n + problem.p:
@@ -112,7 +111,10 @@ class MM(MEstimate):
     method = "MM"
 
     def _solve(self) -> Array:
-        self._solution = mm.solve_mm(self.problem.X, self.problem.y)
+        problem = self.problem
+        self._solution = mm.solve_mm(*problem.pulled_in)
+        if problem.shrink is not None:
+            self._solution = mm.solve_mm(problem.X, problem.y, self._solution)
         self.converged = self._solution.converged
         return np.append(self._solution.beta, np.log(self._solution.scale))
 

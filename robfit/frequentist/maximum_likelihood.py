@@ -5,6 +5,7 @@ from functools import cached_property
 import numpy as np
 
 from robfit.arrays import Array
+from robfit.collapse import find_collapse
 from robfit.covariance import Covariance, default_kind, floor_curvature, sandwich
 from robfit.expansion import Expansion, made_positive, solve_positive, weighted_product
 from robfit.frequentist.em import maximise, maximise_from, search_bounds
@@ -29,7 +30,7 @@ class MaximumLikelihood(Estimate):
         self.method = "ML" if likelihood.family.quadratic else "ML by EM"
         self.bounds = search_bounds(likelihood)
         self.shapes = likelihood.family.shapes_for_fit(problem.n, problem.p)
-        if collapse := problem.collapse([(shape.lower, shape.upper) for shape in self.shapes]):
+        if collapse := find_collapse(problem, [(shape.lower, shape.upper) for shape in self.shapes]):
             self._settle_on(*collapse)
             return
         self.maxima = maximise_from(likelihood, problem.starts, self.bounds)
@@ -102,7 +103,7 @@ class MaximumLikelihood(Estimate):
             information[:p] = information[:, :p] = 0
             information[:p, :p] = self._averaged[0]
         elif floored:
-            information[:p, :p] = floor_curvature(information[:p, :p], self._local.X, self._local.weight)
+            information[:p, :p] = floor_curvature(information[:p, :p], self._local.X, self._local.steady_weight)
         inside = (self.bounds[0] < self.theta) & (self.theta < self.bounds[1])
         # One shape on its bound can leave another without effect, as ε = 0 does k.
         for free in (inside, np.isinf(self.bounds[0])):
@@ -120,7 +121,7 @@ class MaximumLikelihood(Estimate):
             return Covariance.withheld(len(self.theta), "Errors are withheld: the likelihood is flat at its maximum.")
         if kind != "model":
             kind = default_kind(problem) if kind == "robust" else kind
-            return sandwich(problem, bread @ local.scores(), local.weight, kind)
+            return sandwich(problem, bread @ local.scores(), local.steady_weight, kind)
         if not averaged:
             return Covariance(bread, problem.n - problem.p, "observed information")
         matrix, block, X = bread.copy(), np.s_[: problem.p, : problem.p], local.X / local.s

@@ -4,11 +4,12 @@ import numpy as np
 from scipy import special
 
 from robfit.arrays import Array
+from robfit.collapse import EXACT_FIT
 from robfit.covariance import Covariance, default_kind, sandwich
 from robfit.frequentist.engines import least_squares
 from robfit.frequentist.estimate import Estimate
 from robfit.likelihood import Likelihood
-from robfit.problem import EXACT_FIT, Problem
+from robfit.problem import Problem
 
 
 class LeastSquares(Estimate):

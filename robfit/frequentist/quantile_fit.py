@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from robfit.arrays import Array
+from robfit.collapse import EXACT_FIT, collapsed_rows
 from robfit.covariance import CR_KINDS, Covariance, sandwich, with_blind_spots
 from robfit.expansion import Expansion, solve_positive
 from robfit.families.quantile import CheckLoss, RoundedCheckLoss
@@ -14,7 +15,7 @@ from robfit.frequentist.em import Step, maximise, scale_step, search_bounds
 from robfit.frequentist.estimate import Estimate
 from robfit.frequentist.lad import solve_quantile, solve_resamples
 from robfit.likelihood import Likelihood
-from robfit.problem import EXACT_FIT, Problem
+from robfit.problem import Problem
 from robfit.scales import ConstantScale, LinearScale
 
 # The "robust" errors distrust a row's spacing below this share of the median one: the fits at q ± h cross there.
@@ -52,8 +53,8 @@ class QuantileFit(Estimate):
         for width in 0.3 ** np.arange(1, 5 if linear else 17):
             theta = maximise(replace(likelihood, family=RoundedCheckLoss(self.family, width)), theta, bounds).theta
         p, here = likelihood.p, Step("start", theta, likelihood.value(theta))
-        for _ in range(50 if linear and not self.problem.collapsed_rows(theta).size else 0):
-            *columns, y = likelihood.data * np.exp(-likelihood.log_scale(here.theta))
+        for _ in range(50 if linear and not collapsed_rows(self.problem, theta).size else 0):
+            *columns, y = likelihood.data * np.exp((eta := likelihood.log_scale(here.theta)).mean() - eta)
             theta = np.append(solve_quantile(np.transpose(columns), y, self.q, theta[:p]).beta, here.theta[p:])
             before, here = here.value, Step("LP", theta, likelihood.value(theta))
             for _ in range(3):
@@ -88,7 +89,10 @@ class QuantileFit(Estimate):
     @cached_property
     def _spacings(self) -> Array:
         problem, s = self.problem, self._local.s
-        return sparsity.spacings(problem.X / s[:, None], problem.y / s, self.q, self.theta[: problem.p])
+        # One gross outlier can make s far larger than the rows' spread, which is the solver's unit.
+        relative = s / s.mean()
+        gaps = sparsity.spacings(problem.X / relative[:, None], problem.y / relative, self.q, self.theta[: problem.p])
+        return np.where(gaps > 100 * problem.resolution, gaps / s.mean(), 0.0)
 
     def _density(self, kind: str) -> tuple[Array, str]:
         """Each row's standardised error density at zero, and the name of the estimate."""
@@ -97,10 +101,10 @@ class QuantileFit(Estimate):
             common = sparsity.common_density(z, int(self._on_plane.sum()), self.problem.p, self.q)
             return np.full(len(z), common), "iid"
         if kind == "nid":
-            return np.where(self._spacings > 1e-8, 1 / self._spacings, 0.0), "nid"
+            return np.where(self._spacings > 0, 1 / self._spacings, 0.0), "nid"
         if kind != "kernel":
             typical = np.median(self._spacings)
-            sound = self._spacings > max(_LEAST_SPACING * typical, 1e-8)
+            sound = self._spacings > _LEAST_SPACING * typical
             tied = self._on_plane.sum() > self.problem.p + 0.05 * len(z)
             if sound.mean() > 0.75 and not tied:
                 return 1 / np.where(sound, self._spacings, typical), "nid"

@@ -34,9 +34,13 @@ def common_density(residual: Array, on_plane: int, p: int, q: float) -> float:
     nearest = residual[np.argsort(np.abs(residual), kind="stable")[on_plane:last]]
     position = np.linspace(-1, 1, len(nearest))
     columns = np.array([np.ones_like(position), position]).T
-    ordered = np.sort(nearest)
-    rise = solve_quantile(columns, ordered, 0.5).beta[1] if len(ordered) > 2 else np.ptp(ordered) / 2
-    return (len(nearest) - 1) / (2 * (n - p) * rise) if rise > 1e-9 * np.abs(ordered).max() else np.nan
+    unit = np.median(np.abs(nearest))
+    rise = (
+        solve_quantile(columns, np.sort(nearest) / unit, 0.5).beta[1]
+        if len(nearest) > 2
+        else np.ptp(nearest) / 2 / unit
+    )
+    return (len(nearest) - 1) / (2 * (n - p) * rise * unit) if rise > 1e-9 else np.nan
 
 
 def spacings(X: Array, y: Array, q: float, start: Array) -> Array:

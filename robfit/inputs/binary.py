@@ -50,9 +50,7 @@ def read_workbook(
     body = rows[at + 1 :]
     body = list(filter(extent, body[: max(len(body) - count_remarks(body[-20:]) - (footer or 0), 0)]))
     if not body:
-        raise RobfitError(
-            f"the sheet has no rows of data; its sheets are {listing(map(repr, book.sheet_names))}"
-        )
+        raise RobfitError(f"the sheet has no rows of data; its sheets are {listing(map(repr, book.sheet_names))}")
     marks = proven_marks(cell for row in body[:HEAD_ROWS] for cell in row)
     hints = dict.fromkeys(".,", next(iter(marks))) if len(marks) == 1 else {}
     columns = pd.DataFrame(body, dtype=object).items()
@@ -77,9 +75,7 @@ def _sheet_name(sheet: str | int, names: list[str]) -> str:
     if not str(sheet).isdigit():
         raise RobfitError(f"it has no sheet {sheet!r}; {suggestion(sheet, names)}")
     if not 1 <= int(sheet) <= len(names):
-        raise RobfitError(
-            f"it has no sheet {sheet}; its sheets, counted from 1, are {listing(map(repr, names))}"
-        )
+        raise RobfitError(f"it has no sheet {sheet}; its sheets, counted from 1, are {listing(map(repr, names))}")
     return names[int(sheet) - 1]
 
 

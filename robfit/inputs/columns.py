@@ -186,9 +186,7 @@ def _as_factor(name: str, series: pd.Series) -> Factor:
             factor = Factor.from_values(array)
         except (TypeError, NotImplementedError):
             raise RobfitError(f"the cells of {name!r} are lists or the like; give one value a cell") from None
-    trimmed = list(
-        _rounded(factor.levels, series.dtype) if series.dtype.kind == "f" else _trimmed(factor.levels)
-    )
+    trimmed = list(_rounded(factor.levels, series.dtype) if series.dtype.kind == "f" else _trimmed(factor.levels))
     if trimmed == factor.levels:
         return factor
     merged = Factor.from_values(np.fromiter(trimmed, dtype=object))

@@ -25,9 +25,7 @@ _TAIL_LINES = 20
 def as_utf8(raw: bytes, encoding: str | None) -> bytes:
     """A file's text in UTF-8 with Unix line ends, which for a plain file is no copy."""
     if encoding or not raw.isascii() or b"\0" in raw:
-        encoding = (
-            encoding or chardet.detect(raw, max_bytes=len(raw), include_encodings=_ENCODINGS)["encoding"]
-        )
+        encoding = encoding or chardet.detect(raw, max_bytes=len(raw), include_encodings=_ENCODINGS)["encoding"]
         try:
             raw = raw.decode(encoding or "utf-8").removeprefix("\ufeff").encode()
         except LookupError:
@@ -180,9 +178,7 @@ def _cut_at_gutters(title: str, body: _Text, named: int) -> str | None:
     if widths == {named} or (widths == {named + 1} and title.startswith(" ")):
         return None
     lines = "".join([title, "\n", *body.lines()]).expandtabs()
-    grid = pd.read_fwf(
-        io.StringIO(lines), header=None, dtype=str, na_filter=False, infer_nrows=lines.count("\n") + 1
-    )
+    grid = pd.read_fwf(io.StringIO(lines), header=None, dtype=str, na_filter=False, infer_nrows=lines.count("\n") + 1)
     cells = grid.to_numpy().ravel().tolist()
     run_together = any("  " in cell or (" " in cell and all(map(is_number, cell.split()))) for cell in cells)
     empty = grid == ""
@@ -200,9 +196,7 @@ def _decimal_hints(sample: list[Row], sep: str) -> dict[str, str]:
     return hints
 
 
-def _parse(
-    body: _Text, width: int, sample: list[Row], decimal: str | None, missing: Collection[str]
-) -> pd.DataFrame:
+def _parse(body: _Text, width: int, sample: list[Row], decimal: str | None, missing: Collection[str]) -> pd.DataFrame:
     """Read the rows of data. Pandas converts what it safely can, and the other columns are settled after."""
     hints = {} if decimal else _decimal_hints(sample, body.sep)
     mark = decimal or hints.get(".")
@@ -228,8 +222,7 @@ def _parse(
         raise _open_quote() from None
     gaps = frame.iloc[:, width - 1].isna()
     if frame.iloc[:, width:].notna().any(axis=None) or (
-        gaps.any()
-        and (body.sep == " " or body.data.count(body.sep.encode(), body.offset) != (full - 1) * len(frame))
+        gaps.any() and (body.sep == " " or body.data.count(body.sep.encode(), body.offset) != (full - 1) * len(frame))
     ):
         body.check_widths(width)
     # A line of bare separators is no row, but a line of NAs is one.

@@ -110,9 +110,7 @@ class _Request:
             self.scale = parse_scale(spec.scale, columns.names, self.reserved + self.outcomes)
         self.weights = None if spec.weights is None else Variable(spec.weights, "number")
         self.cluster = None if spec.cluster is None else Variable(spec.cluster, "factor")
-        self.sides = {"the formula": self.location} | (
-            {"the scale formula": self.scale} if self.scale else {}
-        )
+        self.sides = {"the formula": self.location} | ({"the scale formula": self.scale} if self.scale else {})
 
         users = dict.fromkeys(variables(self.response.node), "the formula")
         for role, side in self.sides.items():

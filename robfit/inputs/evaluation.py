@@ -72,9 +72,7 @@ def evaluate_atom(atom: Atom, scope: Scope, name_rows: RowNames) -> Values:
     except _UndefinedError as error:
         bad = error.rows
     read = ((variable.name, scope.columns[variable]) for variable in variables(atom.node))
-    inputs = [
-        f"{name} = {x[bad.argmax()]:g}" for name, x in read if not isinstance(x, Factor) and x.ndim == 1
-    ]
+    inputs = [f"{name} = {x[bad.argmax()]:g}" for name, x in read if not isinstance(x, Factor) and x.ndim == 1]
     where = f", {'first ' if bad.sum() > 1 else ''}at {', '.join(inputs)}" if inputs else ""
     raise not_finite(atom.name, bad, name_rows, where)
 

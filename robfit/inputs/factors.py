@@ -97,9 +97,7 @@ class Factor:
             return self.labels.index(label(level))
         if isinstance(level, Real) and level in self.levels:
             return list(self.levels).index(level)
-        raise RobfitError(
-            f"{name!r} has no level {level!r} in the rows used; {suggestion(level, self.labels)}"
-        )
+        raise RobfitError(f"{name!r} has no level {level!r} in the rows used; {suggestion(level, self.labels)}")
 
     def starting_at(self, level: Any, name: str) -> "Factor":
         """Make a level the baseline."""

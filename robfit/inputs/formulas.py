@@ -58,9 +58,7 @@ class RightSide:
 
 
 @lru_cache(maxsize=128)
-def parse_formula(
-    formula: str, columns: tuple[str, ...], reserved: tuple[str, ...]
-) -> tuple[Atom, RightSide]:
+def parse_formula(formula: str, columns: tuple[str, ...], reserved: tuple[str, ...]) -> tuple[Atom, RightSide]:
     """The response and terms of ``y ~ x``. A dot stands for the columns not `reserved` or in the response."""
     tokens = tokenize(formula)
     tildes = [i for i, token in enumerate(tokens) if token.text == "~"]
@@ -188,9 +186,7 @@ def _check_sign(tokens: Sequence[Token], i: int, depth: int, formula: str) -> No
     if token.text not in _OPERATORS:
         raise unreadable(formula, f"{token.text!r} has no meaning between terms")
     if token.text in ("+", "-") and before in ("*", "/", ":", "^", "**"):
-        raise unreadable(
-            formula, f"{token.text} cannot follow {before}; arithmetic goes in I(), as in I(x^-1)"
-        )
+        raise unreadable(formula, f"{token.text} cannot follow {before}; arithmetic goes in I(), as in I(x^-1)")
 
 
 def _expand(text: str, formula: str, atoms: dict[str, Atom]) -> list[tuple[str, ...]]:
@@ -268,9 +264,7 @@ def codings(
     # Only a term with factors, or one that is the numeric part of such a term, bears on the coding.
     numeric_parts = {frozenset(term) - factors for term in terms if factors.intersection(term)}
     if involved := [term for term in terms if frozenset(term) - factors in numeric_parts]:
-        sample = {
-            f"v{k}": pd.Categorical(["a", "b"]) if k in factors else [0.0, 1.0] for t in involved for k in t
-        }
+        sample = {f"v{k}": pd.Categorical(["a", "b"]) if k in factors else [0.0, 1.0] for t in involved for k in t}
         texts = ["1"] * intercept + [":".join(f"v{k}" for k in term) for term in involved]
         matrix = Formula(texts, _ordering="none").get_model_matrix(pd.DataFrame(sample), output="numpy")
         for term, entry in zip(involved, matrix.model_spec.structure[intercept:], strict=True):

@@ -112,9 +112,7 @@ def _width(count: Any, x: Array, state: State) -> int:
     if not state:
         check_size(len(x), int(count), "ask for fewer")
         if len(np.unique(x[:10_000])) <= count and (distinct := len(np.unique(x))) <= count:
-            raise RobfitError(
-                f"the column has only {distinct} distinct values; ask for fewer columns than that"
-            )
+            raise RobfitError(f"the column has only {distinct} distinct values; ask for fewer columns than that")
     return int(count)
 
 

@@ -73,9 +73,7 @@ def find_header(rows: Sequence[Row], header: int | None, aligned: bool = False) 
     least = min(width // 2 + 1, max(usual - 1, 2)) if aligned else width // 2 + 1
     above = [i for i, row in enumerate(rows[:first]) if _filled(row) >= least - (aligned and width == 2)]
     # A comment is the header only if it is the one line that could be, as in NumPy's savetxt.
-    above = [i for i in above if i in lines] or [
-        i for i in above if i == first - 1 and _filled(rows[i]) >= width
-    ]
+    above = [i for i in above if i in lines] or [i for i in above if i == first - 1 and _filled(rows[i]) >= width]
     if aligned:
         above = [i for i in above if len(rows[i]) <= width] or above
     if not above:
@@ -109,11 +107,7 @@ def count_remarks(tail: Sequence[Row], aligned: bool = False) -> int:
     for lines, row in enumerate(reversed(tail), start=1):
         wordy = not any(map(is_number, row))
         lone = wide and wordy and (extent(row) == 1 or (aligned and numeric))
-        if (
-            not extent(row)
-            or _NOTE.match(str(row[0]))
-            or (is_remark(row) and (wordy or aligned or extent(row) == 1))
-        ):
+        if not extent(row) or _NOTE.match(str(row[0])) or (is_remark(row) and (wordy or aligned or extent(row) == 1)):
             # Lone cells of text count as notes once a gap or a marked note is found above them.
             count = lines
         elif not lone:
@@ -149,10 +143,7 @@ def refuse_totals(frame: pd.DataFrame) -> None:
         word = next((c for c in cells if isinstance(c, str) and _SUMMARY.fullmatch(c.rstrip(":"))), None)
         for _, column in frame.select_dtypes("number").items() if word else ():
             above = column.iloc[:i].dropna()
-            if (
-                above.nunique() > 1
-                and np.isclose(column.iloc[i], [above.sum(), above.mean()], rtol=5e-3).any()
-            ):
+            if above.nunique() > 1 and np.isclose(column.iloc[i], [above.sum(), above.mean()], rtol=5e-3).any():
                 lines = len(frame) - i
                 raise RobfitError(
                     f"its row {word!r} sums up the rows above it; leave it out with footer={lines} "

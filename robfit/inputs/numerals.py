@@ -83,9 +83,7 @@ def settle(column: pd.Series, missing: Collection[str], decimal: str | None, hin
             return factor.spread(np.array(cells, dtype=np.float64), np.nan)
     elif cells == factor.levels:
         return column.infer_objects()
-    values = pd.Series(
-        factor.spread(np.fromiter(cells, dtype=object), None), dtype=object, index=column.index
-    )
+    values = pd.Series(factor.spread(np.fromiter(cells, dtype=object), None), dtype=object, index=column.index)
     return values if any(isinstance(cell, Ambiguous) for cell in cells) else values.infer_objects()
 
 

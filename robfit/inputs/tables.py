@@ -117,9 +117,7 @@ def read_table(
         else:
             from robfit.inputs.delimited import as_utf8, read_delimited
 
-            frame, names = read_delimited(
-                as_utf8(raw, encoding), _separator(sep), mark, header, footer, codes
-            )
+            frame, names = read_delimited(as_utf8(raw, encoding), _separator(sep), mark, header, footer, codes)
         frame = name_columns(frame, names)
         if footer is None:
             refuse_totals(frame)
@@ -162,9 +160,7 @@ def _check_options(options: dict[str, Any], kind: str) -> None:
             continue
         if option not in _OPTIONS.get(kind, ()):
             raise RobfitError(f"{option} (--{option}) does not apply to {kind} files; leave it out")
-        if option in ("header", "footer") and (
-            isinstance(value, bool) or not isinstance(value, int) or value < 0
-        ):
+        if option in ("header", "footer") and (isinstance(value, bool) or not isinstance(value, int) or value < 0):
             raise RobfitError(f"{option} (--{option}) must be a whole number from 0, not {value!r}")
 
 

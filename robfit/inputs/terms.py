@@ -130,9 +130,7 @@ def build_terms(side: RightSide, sample: Sample, reference: Mapping[str, object]
         groups[_term_name(side, term)] = tuple(range(start, len(columns)))
     if len(set(names)) < len(names) or len(groups) < len(side.terms):
         twice = Counter([*names, *(_term_name(side, term) for term in side.terms)]).most_common(1)[0][0]
-        raise RobfitError(
-            f"two terms of {role} would both be named {twice!r}; rename the column, or drop one"
-        )
+        raise RobfitError(f"two terms of {role} would both be named {twice!r}; rename the column, or drop one")
     members = {variable: sample.members[variable] for variable in side.variables}
     recipe = Recipe(
         side,
@@ -226,9 +224,7 @@ def _columns(
         name, value = atoms[k].name, values[k]
         if isinstance(value, Factor):
             mark = "T." if reduced else ""
-            choices.append(
-                [(f"{name}[{mark}{text}]", (k, j)) for j, text in enumerate(value.labels)][reduced:]
-            )
+            choices.append([(f"{name}[{mark}{text}]", (k, j)) for j, text in enumerate(value.labels)][reduced:])
         elif value.ndim == 1:
             choices.append([(name, (k, None))])
         else:

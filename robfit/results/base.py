@@ -173,7 +173,7 @@ class Result(ABC):
         covariance, parameters = self._covariance(self._kind(errors)), self._problem.parameters
         groups, unit = self.design.location.groups, np.eye(len(parameters.names) + 1)
         rows = []
-        for term in [terms] if isinstance(terms, str) else terms:
+        for term in terms if isinstance(terms, Iterable) and not isinstance(terms, str) else [terms]:
             rows += list(unit[list(groups[term])]) if term in groups else [parse_contrast(term, parameters)]
         if not rows:
             raise RobfitError(f"name the terms to test; {suggestion('', groups)}")

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import cached_property
+from numbers import Real
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -172,6 +173,12 @@ class Posterior(Result):
                 f"{diagnostics.bulk.min():,.0f} (for {worst}), tail ESS {diagnostics.tail.min():,.0f}, and the largest "
                 f"R-hat {diagnostics.rhat.max():.3f}. Use fewer terms or firmer priors before relying on it."
             )
+        flat = sum(prior.distribution is None for prior in self._inference.priors[: self._problem.p])
+        if (spare := self._problem.n - flat) <= 2:
+            notes.append(
+                f"With {'one row' if spare == 1 else 'two rows'} to spare and flat priors, the posterior's tails are "
+                "so heavy that its means and SDs are arbitrary, and its limits are rough; give proper priors."
+            )
         if self._inference.modes > 1:
             notes.append("The posterior has more than one mode, so its mean may lie between them; plot the draws.")
         if (unscored := np.flatnonzero(np.isnan(self._elpd))).size:
@@ -240,19 +247,27 @@ class Posterior(Result):
         >>> rf.Model("y ~ x").sample(rf.datasets.load("outliers"), seed=1).check(kurtosis) < 0.05
         True
         """
-        if not callable(statistic) or np.ndim(observed := statistic(self.design.y.copy())):
+        if not callable(statistic):
             raise RobfitError("statistic must be a function from the responses to one number, such as np.max")
         draws = int(np.clip(2e7 / self._problem.n, 50, 2000))
         simulated = self.simulate(draws=draws, seed=self._inference.seed).to_numpy(copy=True)
-        return float(np.mean([statistic(y) >= observed for y in simulated]))
+        values = [statistic(y) for y in (self.design.y.copy(), *simulated)]
+        for value in values:
+            if not isinstance(value, Real | np.bool_) or np.isnan(float(value)):
+                raise RobfitError(f"statistic must return one number for any responses, but it returned {value!r}")
+        return float(np.mean(np.array(values[1:]) >= values[0]))
 
     @numerics()
     def prior_sensitivity(self) -> pd.Series:
-        """How far each posterior mean moves, in posterior SDs, when the prior's power doubles (to first order)."""
+        """How far each posterior mean moves, in posterior SDs, when the prior's power doubles (to first order).
+
+        A shift within three Monte Carlo errors of zero is given as zero.
+        """
         log_prior = self._inference.target.space.prior_terms(self._inference.theta, stretched=False)
         scores = (self._values - self._values.mean(axis=0)) / self._values.std(axis=0)
         shift = np.log(2) * (log_prior - log_prior.mean()) @ scores / len(scores)
-        return pd.Series(shift, self._problem.parameters.names)
+        noise = np.log(2) * log_prior.std() / np.sqrt(self._run.diagnostics.bulk)
+        return pd.Series(np.where(np.abs(shift) > 3 * noise, shift, 0.0), self._problem.parameters.names)
 
     @numerics()
     def prior_pull(self, fit: Fit) -> pd.Series:

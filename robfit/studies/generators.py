@@ -81,7 +81,7 @@ def heavy_tails(n: int = 100, *, nu: float = 3.0) -> Generator:
 
 
 def contamination(n: int = 100, *, share: float = 0.1, inflation: float = 10.0, shift: float = 0.0) -> Generator:
-    """Errors from N(0, 1), or with probability `share` from N(`shift`, `inflation`²).
+    """Errors from N(0, 1), or with probability `share` from a normal with mean `shift` and SD `inflation`.
 
     The truth describes the whole mixture, so a `shift` moves the true intercept.
     """

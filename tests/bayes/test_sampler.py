@@ -101,3 +101,18 @@ def test_progress_goes_to_stderr_when_asked(capsys):
     assert capsys.readouterr() == ("", "")
     rf.Model("y ~ x").sample(OUTLIERS, seed=1, progress=True)
     assert "sampling normal" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("n", "slope", "prior"),
+    [(100, 35, stats.norm(0, 1)), (20, 10, stats.laplace(0, 0.15)), (12, 2, stats.t(3, 0, 0.05))],
+)
+def test_a_prior_that_conflicts_with_the_data_gets_its_mode(n, slope, prior):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=n)
+    data = {"x": x, "y": slope * x + rng.normal(size=n)}
+    # The slope's marginal is the prior times a t around least squares.
+    line, grid = stats.linregress(x, data["y"]), np.linspace(-10, 50, 60_001)
+    exact = grid @ special.softmax(prior.logpdf(grid) + stats.t.logpdf(grid, n - 2, line.slope, line.stderr))
+    row = rf.Model("y ~ x", priors={"x": prior}).sample(data, seed=1).tidy().iloc[1]
+    assert row.estimate == pytest.approx(exact, abs=4 * row.mcse)

@@ -177,9 +177,7 @@ def test_the_jacobian_is_the_derivative(response, slope, d, design):
     assert design(f"{response} ~ x", d).log_jacobian() == approx(np.log(slope(d.y.to_numpy())), abs=1e-12)
 
 
-@pytest.mark.parametrize(
-    "response", ["I(y / x)", "I((y - 10)^2)", "I(y > 9)", "round(y)", "sqrt(y - 3.2)", "tan(y)"]
-)
+@pytest.mark.parametrize("response", ["I(y / x)", "I((y - 10)^2)", "I(y > 9)", "round(y)", "sqrt(y - 3.2)", "tan(y)"])
 def test_some_responses_have_no_jacobian(response, d, design):
     assert design(f"{response} ~ g", d).log_jacobian() is None
 
@@ -213,9 +211,7 @@ def test_rows_are_named_by_label(index, positions, words, d, design):
     ],
 )
 def test_the_standard_scale_leaves_out_thin_cells(formula, scale, d, design):
-    data = pd.concat([d, d]).assign(
-        half=[0, 1] * 9, few=[1] * 4 + [0] * 14, rare=[*"a" * 14, *"bbbb"], ones=1
-    )
+    data = pd.concat([d, d]).assign(half=[0, 1] * 9, few=[1] * 4 + [0] * 14, rare=[*"a" * 14, *"bbbb"], ones=1)
     assert standard_scale(design(formula, data)) == scale
 
 

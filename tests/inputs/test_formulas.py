@@ -101,9 +101,7 @@ def test_any_jumble_of_signs_works_or_is_refused(d, design):
     assert 0 < refused < 1500
 
 
-@pytest.mark.parametrize(
-    "name", ["C", "I", "T", "pi", "lambda", "sigma", "nu", "log", "np", "größe", "dose.mg", "in"]
-)
+@pytest.mark.parametrize("name", ["C", "I", "T", "pi", "lambda", "sigma", "nu", "log", "np", "größe", "dose.mg", "in"])
 def test_any_plain_name_is_a_column(name, d, ols):
     data = d.rename(columns={"x": name})
     for formula in (f"y ~ {name}", f"y ~ I({name} + 0)"):
@@ -124,9 +122,7 @@ def test_other_names_take_backticks(d, design):
     )
 
 
-@pytest.mark.parametrize(
-    "text", ["<script>", "a_b & 50%", "a|b", "=1+1", "$x$", "1/0", "a`+log(0)+`b", "a\\", "."]
-)
+@pytest.mark.parametrize("text", ["<script>", "a_b & 50%", "a|b", "=1+1", "$x$", "1/0", "a`+log(0)+`b", "a\\", "."])
 def test_names_and_levels_stay_text(text, d, design):
     data = pd.concat([d, d]).rename(columns={"x": text}).replace({"g": {"c": f"z{text}"}})
     built = design("y ~ .", data)
@@ -134,9 +130,7 @@ def test_names_and_levels_stay_text(text, d, design):
     assert design("y ~ 1", data, scale=standard_scale(built)).scale.names == built.location.names
 
 
-@pytest.mark.parametrize(
-    "term", ["print(x)", "x.sum()", "I(x[0])", "np.load(x)", "I(lambda: x)", "I((x).real)"]
-)
+@pytest.mark.parametrize("term", ["print(x)", "x.sum()", "I(x[0])", "np.load(x)", "I(lambda: x)", "I((x).real)"])
 def test_a_formula_is_not_python(term, d, design):
     with pytest.raises(RobfitError):
         design(f"y ~ {term}", d)

@@ -136,9 +136,7 @@ def test_mixed_marks_and_units_are_not_guessed(read, design):
 
 
 def test_aligned_text_with_spaces_in_its_cells(read):
-    cars = read(
-        "                mpg cyl\nMazda RX4      21.0   6\nDatsun 710     22.8   4\nValiant        18.1   6\n"
-    )
+    cars = read("                mpg cyl\nMazda RX4      21.0   6\nDatsun 710     22.8   4\nValiant        18.1   6\n")
     assert cars.to_dict("index")["Datsun 710"] == {"mpg": 22.8, "cyl": 4}
     assert list(read("Net Weight    y\n         1  3.2\n         2  4.7\n")) == ["Net Weight", "y"]
 

@@ -179,6 +179,8 @@ def test_the_contaminated_family_finds_the_planted_rows():
         (lambda: made("laplace", "fit").predict(DATA[["x", "g"]], interval="prediction"), "add the column 'w'"),
         (lambda: made("normal", "fit").profile("nu"), "no profile"),
         (lambda: made("normal", "fit").iterations, "no EM path"),
+        (lambda: made("normal", "sample").check(lambda y: np.nan), "one number"),
+        (lambda: made("normal", "fit").test(3), "a contrast is text"),
         (lambda: made("normal", "sample").latent(), "no latent"),
         (lambda: rf.Model("y ~ x", family="mm").sample(DATA), "not a likelihood"),
         (lambda: rf.Model("y ~ x", family="huber", scale="~ x"), "neither a scale model"),
