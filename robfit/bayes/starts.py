@@ -69,7 +69,8 @@ def _minor_modes(problem: Problem, priors: list[Prior]) -> list[Array]:
     theta = np.tile(problem.starts[0], (len(scales), 1))
     theta[:, : problem.p] = problem.elemental
     theta[:, problem.p : likelihood.first_shape] = [likelihood.scale.level(np.log(scale)) for scale in scales]
-    waiting, starts = np.argsort(-likelihood.total(theta)), []
+    waiting = np.argsort(-likelihood.total(theta))
+    starts: list[Array] = []
     while len(waiting) and len(starts) < _MOST_MINOR:
         starts.append(theta[best := waiting[0]])
         waiting = waiting[
