@@ -114,12 +114,13 @@ class Problem:
     @cached_property
     def parameters(self) -> Parameters:
         location, scale, shapes = self.design.location, self.likelihood.scale, self.family.shapes
-        terms, to_scale, intercept = ("sigma",), np.ones((1, 1)), True
+        terms: tuple[str, ...] = ("sigma",)
+        to_scale, intercept = np.ones((1, 1)), True
         if self.design.scale is not None:
-            terms, to_scale = self.design.scale.names, self._scale_basis.to_terms  # type: ignore[assignment]
+            terms, to_scale = self.design.scale.names, self._scale_basis.to_terms
             intercept = self.design.scale.intercept
         elif isinstance(scale, MeanScale):
-            terms = ("Intercept", "mean")  # type: ignore[assignment]
+            terms = ("Intercept", "mean")
             to_scale = np.array([[1, -scale.centre / scale.sd], [0, 1 / scale.sd]])
         matrix = linalg.block_diag(self.spread * self.basis.to_terms, to_scale, np.eye(len(shapes)))
         offset, power = np.zeros(len(matrix)), np.ones(len(matrix))

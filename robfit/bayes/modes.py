@@ -70,7 +70,7 @@ def _directions(target: Target, u: Array, tilt: Array) -> tuple[Array, Array, li
     """The gradient and precision in u, and Newton's direction; far from a mode, EM's as well."""
     space, likelihood, p = target.space, target.likelihood, target.likelihood.p
     local = Expansion(likelihood, space.theta(u))
-    kink = _kink(local) if isinstance(likelihood.family, CheckLoss) else None
+    kink = likelihood.family.rate * _density_at_kink(local) if isinstance(likelihood.family, CheckLoss) else None
     jacobian = space.jacobian(u[None])
     information = jacobian.T @ local.information(kink) @ jacobian
     # The prior and the transforms are cheap, so their curvature comes from differences.
@@ -90,12 +90,12 @@ def _directions(target: Target, u: Array, tilt: Array) -> tuple[Array, Array, li
     return gradient, precision, [d / max(1.0, np.abs(d[p:]).max() / 2) for d in directions]
 
 
-def _kink(local: Expansion) -> Array:
-    """A check loss's curvature, spread over the rows near the plane by a kernel."""
+def _density_at_kink(local: Expansion) -> Array:
+    """The density at zero that gives a check loss its curvature, spread over the rows near the plane by a kernel."""
     p, n = local.X.shape
     size = np.abs(local.z)
     rank = min(max(int(n ** (2 / 3)), 5 * p), int(0.7 * n))
     width = max(np.partition(size, rank)[rank], 2 * p / n)
     density = np.exp(-0.5 * np.minimum(size / width, 10) ** 2) / (width * np.sqrt(2 * np.pi))
     # Part of it is shared out evenly, so that a rare level with no row near the plane still has some.
-    return local.likelihood.family.rate * (density + density.mean()) / 2  # type: ignore[attr-defined]
+    return (density + density.mean()) / 2

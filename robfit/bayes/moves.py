@@ -48,8 +48,8 @@ class IndependenceMove(_Metropolis):
         pick = (running < (self.rng.random(len(total)) * total)[:, None]).sum(axis=1)
         chosen = np.arange(len(pick)) * self.tries + pick
         others = np.maximum(total - weight.ravel()[chosen], 0)
-        columns = (trial.u[chosen], trial.log_density[chosen], trial.log_weight[chosen])
-        columns += (peak + np.log(total), peak + np.log(others))  # type: ignore[assignment]
+        columns = [trial.u[chosen], trial.log_density[chosen], trial.log_weight[chosen]]
+        columns += [peak + np.log(total), peak + np.log(others)]
         self._waiting = list(zip(*(c.reshape(steps, walkers, *c.shape[1:]) for c in columns), strict=True))
 
     def propose(self, model: Any, state: emcee.State) -> tuple[emcee.State, Array]:

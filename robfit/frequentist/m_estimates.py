@@ -7,7 +7,7 @@ import numpy as np
 from robfit.arrays import Array
 from robfit.collapse import EXACT_FIT, ties_reason
 from robfit.covariance import Covariance, default_kind, floor_curvature, sandwich
-from robfit.expansion import weighted_product
+from robfit.expansion import made_positive, weighted_product
 from robfit.frequentist import mm
 from robfit.frequentist.engines import HUBER_TUNING, huber
 from robfit.frequentist.estimate import Estimate
@@ -54,9 +54,11 @@ class MEstimate(Estimate):
             # Huber's small-sample formula, as in MASS::rlm.
             correction = 1 + p * curvature.var(ddof=1) / (n * curvature.mean() ** 2)
             variance = (s * correction / curvature.mean()) ** 2 * (psi @ psi) / (n - p)
-            # A remote row that the fit rejects must not pass for information about the slope.
-            columns = X if problem.shrink is None else X * (self.weight(z) > 0)
-            matrix = np.pad(variance * np.linalg.inv(columns @ columns.T), (0, 1))
+            # A leverage row that MM rejects must not pass for information about the slopes.
+            weight = self.weight(z) if isinstance(self, MM) else np.ones(n)
+            matrix = np.pad(
+                variance * np.linalg.inv(made_positive(weighted_product(X, weight / weight.mean(), X))), (0, 1)
+            )
             matrix[-1, -1] = on_scale @ on_scale
             return Covariance(matrix, n - p, "iid")
         # Where the rows of a rare level all lie beyond the bend of ψ, the reweighted cross-product stands in.
