@@ -13,6 +13,7 @@ import numpy as np
 
 from robfit.arrays import Array
 from robfit.families import CheckLoss, Family
+from robfit.families.quantile import RampedCheckLoss
 from robfit.runtime import slices, threaded
 from robfit.scales import ConstantScale, LinearScale, MeanScale, Scale
 from robfit.whitening import triangular_factor
@@ -138,6 +139,13 @@ class Likelihood:
             return self
         data = np.hstack([self.data[:, ~sides.any(axis=0)], self.data @ sides.T])
         return replace(self, nearby=(beta, radius, replace(self, data=data, nearby=None)))
+
+    def ramped(self, width: float) -> "Likelihood":
+        """The same values, but with a kink's jump in the gradient spread over `width` of z."""
+        if not isinstance(self.family, CheckLoss):
+            return self
+        nearby = self.nearby and (*self.nearby[:2], self.nearby[2].ramped(width))
+        return replace(self, family=RampedCheckLoss(self.family.q, self.family.rate, width), nearby=nearby)
 
     @property
     def working_rows(self) -> int:

@@ -73,7 +73,7 @@ class HamiltonianMove(_Metropolis):
 
     def __init__(self, target: Target, centre: Array, factor: Array, rng: np.random.Generator, length: float) -> None:
         self.target, self.centre, self.factor, self.rng, self.length = target, centre, factor, rng, length
-        self.step = 0.7
+        self.step, self._inverse = 0.7, np.linalg.inv(factor)
         self._tunings = 0
         self._seen = np.zeros(0)
 
@@ -90,8 +90,9 @@ class HamiltonianMove(_Metropolis):
 
     def propose(self, model: Any, state: emcee.State) -> tuple[emcee.State, Array]:
         if not np.array_equal(self._seen, state.log_prob):
-            self._position = np.linalg.solve(self.factor, (state.coords - self.centre).T).T
-            self._force = self.target.with_gradient(state.coords)[1] @ self.factor + self._position
+            self._position = (state.coords - self.centre) @ self._inverse.T
+            self._steering = self.target.for_steps(self.step)
+            self._force = self._steering.with_gradient(state.coords)[1] @ self.factor + self._position
         position, force, leaps = self._position, self._force, self.leaps
         # Jitter breaks periodic orbits, and the odd much shorter step lets a walker out of a narrow neck.
         luck = self.rng.random((len(position), 1))
@@ -103,7 +104,7 @@ class HamiltonianMove(_Metropolis):
         for leap in reversed(range(leaps)):
             position, momentum = cos * position + sin * momentum, cos * momentum - sin * position
             u = self.centre + position @ self.factor.T
-            log_density, gradient = self.target.with_gradient(u)
+            log_density, gradient = self._steering.with_gradient(u)
             force = gradient @ self.factor + position
             momentum += (step if leap else step / 2) * force
         accepted = self._accept(state, u, log_density, energy - 0.5 * np.vecdot(momentum, momentum) + log_density)
@@ -114,7 +115,7 @@ class HamiltonianMove(_Metropolis):
 
     def tune(self, state: emcee.State, accepted: Array) -> None:
         """In warm-up, steer the step size towards an acceptance rate of 77%."""
-        self._tunings += 1
+        self._tunings, self._seen = self._tunings + 1, np.zeros(0)
         self.step = min(self.step * np.exp((accepted.mean() - 0.77) * 2 / np.sqrt(1 + self._tunings)), 1.0)
 
     def learn_metric(self, u: Array) -> None:
@@ -125,11 +126,12 @@ class HamiltonianMove(_Metropolis):
         """
         prior = (2 + len(self.factor) / 8) * np.eye(len(self.factor))
         gradient = self.target.with_gradient(u)[1]
-        position = np.linalg.solve(self.factor, (u - self.centre).T).T
+        position = (u - self.centre) @ self._inverse.T
         spread, steepness = (_trimmed_scatter(values) + prior for values in (position, gradient @ self.factor))
         root = np.linalg.cholesky(spread)
         values, vectors = np.linalg.eigh(root.T @ steepness @ root)
         self.factor = self.factor @ root @ (vectors * np.maximum(values, 1e-12 * values[-1]) ** -0.25)
+        self._inverse = np.linalg.inv(self.factor)
         shift = gradient.mean(axis=0) @ self.factor
         self.centre = u.mean(axis=0) + self.factor @ np.clip(shift, -1, 1)
         self._tunings, self._seen = 2, np.zeros(0)

@@ -57,7 +57,10 @@ def run_until_converged(
         while True:
             values = target.space.values(draws)
             diagnostics = Diagnostics(np.ascontiguousarray(values.transpose(3, 1, 2, 0)))
-            shortfall, steps = diagnostics.shortfall(ess), len(draws)
+            # A full check is dear with many parameters, and pointless while the worst few still fall short.
+            shortfall, steps = diagnostics.of_worst(6).shortfall(ess) if len(values.T) > 20 else 0.0, len(draws)
+            if shortfall <= 1:
+                shortfall = diagnostics.shortfall(ess)
             if bar is not None:
                 bar.update(int(ess / max(shortfall, 1)) - bar.n)
             if shortfall <= 1 or steps >= most or (steps * shortfall > 3 * most and 8 * steps > most):

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -181,6 +181,12 @@ class Target:
 
     def with_gradient(self, u: Array) -> tuple[Array, Array]:
         return self.space.with_prior_gradient(u, self._total_and_gradient)
+
+    def for_steps(self, step: float) -> "Target":
+        """The target for leapfrog steps of this many posterior SDs, which follow a kink better if it is blurred."""
+        return replace(
+            self, likelihood=self.likelihood.ramped(0.8 * step * np.sqrt(self.likelihood.p / self.likelihood.n))
+        )
 
     @property
     def cost(self) -> float:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from numbers import Real
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 
@@ -18,7 +18,7 @@ class CheckLoss(Family):
     """
 
     q: float
-    rate: ClassVar[float]
+    rate: float
     convex = True
     cost = 1.0
 
@@ -111,6 +111,21 @@ class Quantile(CheckLoss):
     @property
     def target(self) -> str:
         return f"quantile {self.q:g}"
+
+
+@dataclass(frozen=True)
+class RampedCheckLoss(CheckLoss):
+    """The exact density, with a `slope` that turns gradually within `width` of zero, to steer trajectories."""
+
+    q: float
+    rate: float
+    width: float
+
+    def slope(self, z: Array, *shape: Any) -> Array:
+        ramp = z * (-self.rate / 2 / self.width)
+        return np.maximum(np.minimum(ramp, self.rate / 2, out=ramp), -self.rate / 2, out=ramp) + self.rate * (
+            0.5 - self.q
+        )
 
 
 @dataclass(frozen=True)

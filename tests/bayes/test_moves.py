@@ -21,6 +21,9 @@ class Known:
         value = -a * a / 2 - 2.5 * np.log1p(b * b / 4) + 2 * c - np.exp(c)
         return value, np.column_stack([-a, -5 * b / (4 + b * b), 2 - np.exp(c)]) @ np.linalg.inv(MIXER)
 
+    def for_steps(self, step):
+        return self
+
     def __call__(self, u):
         return self.with_gradient(u)[0]
 

@@ -116,3 +116,14 @@ def test_a_prior_that_conflicts_with_the_data_gets_its_mode(n, slope, prior):
     exact = grid @ special.softmax(prior.logpdf(grid) + stats.t.logpdf(grid, n - 2, line.slope, line.stderr))
     row = rf.Model("y ~ x", priors={"x": prior}).sample(data, seed=1).tidy().iloc[1]
     assert row.estimate == pytest.approx(exact, abs=4 * row.mcse)
+
+
+def test_hamiltonian_moves_on_a_check_loss_agree_with_independence_moves(monkeypatch):
+    model = rf.Model("y ~ x", family=rf.Quantile(0.8))
+    first = model.sample(OUTLIERS, seed=1, ess=4000).tidy(errors="model")
+    monkeypatch.setattr("robfit.bayes.proposal.Trial.cautious_efficiency", 0.0)
+    posterior = model.sample(OUTLIERS, seed=2, ess=4000)
+    second = posterior.tidy(errors="model")
+    assert "Hamiltonian" in posterior.glance()["method"]
+    assert (abs(first.estimate - second.estimate) < 4 * np.hypot(first.mcse, second.mcse)).all()
+    np.testing.assert_allclose(first.std_error, second.std_error, rtol=0.08)
