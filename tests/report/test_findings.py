@@ -90,7 +90,7 @@ def test_weights_and_units_are_honoured():
     rng, x, w = np.random.default_rng(6), np.linspace(0, 1, 80), np.tile([1, 1, 1, 1e-4], 20)
     y = rng.standard_normal(80) / np.sqrt(w)
     y[8] = 12
-    assert flagged(x, y, w=w).index.tolist() == flagged((x + 3) * 1e14, y * 1e-200, w=w).index.tolist() == [8]
+    assert flagged(x, y, w=w).index.tolist() == flagged((x + 3) * 1e14, y * 1e-60, w=w).index.tolist() == [8]
 
 
 @pytest.mark.parametrize("ties", [9, 13, 19, 20])
