@@ -43,7 +43,7 @@ def threaded(function: Callable[[Task], Outcome], tasks: Sequence[Task]) -> list
     # joblib sets OMP_NUM_THREADS in its workers, which keeps a study from oversubscribing the cores.
     allowed = os.environ.get("OMP_NUM_THREADS", "")
     threads = min(int(allowed) if allowed.isdigit() else os.cpu_count() or 1, _MOST_THREADS)
-    if threads < 2 or len(tasks) < 2 * _TASKS_PER_STRIPE:
+    if threads < 2 or len(tasks) < 4 * _TASKS_PER_STRIPE:
         return [function(task) for task in tasks]
 
     def stripe(start: int) -> list[Outcome]:

@@ -16,6 +16,8 @@ class _Metropolis(emcee.moves.Move):
     """The accept step that both moves share."""
 
     rng: np.random.Generator
+    #: The walkers' log densities after this move's last step. What it has cached holds while they are unchanged.
+    _seen = b""
 
     def _accept(self, state: emcee.State, u: Array, log_density: Array, log_ratio: Array) -> Array:
         accepted = self.rng.standard_exponential(len(u)) > -log_ratio
@@ -34,7 +36,6 @@ class IndependenceMove(_Metropolis):
         self.target, self.proposal, self.rng, self.tries = target, proposal, rng, tries
         self.ahead = 1
         self._waiting: list[tuple[Array, ...]] = []
-        self._seen = np.zeros(0)
 
     def _draw_ahead(self, walkers: int, size: int) -> None:
         steps = int(np.clip(_MOST_NUMBERS_AHEAD // (walkers * self.tries * size), 1, self.ahead))
@@ -55,12 +56,12 @@ class IndependenceMove(_Metropolis):
     def propose(self, model: Any, state: emcee.State) -> tuple[emcee.State, Array]:
         if not self._waiting:
             self._draw_ahead(*state.coords.shape)
-        if not np.array_equal(self._seen, state.log_prob):
+        if self._seen != state.log_prob.tobytes():
             self._log_weight = state.log_prob - self.proposal.log_density(state.coords)
         u, log_density, log_weight, log_total, log_others = self._waiting.pop()
         accepted = self._accept(state, u, log_density, log_total - np.logaddexp(log_others, self._log_weight))
         np.copyto(self._log_weight, log_weight, where=accepted)
-        self._seen = state.log_prob.copy()
+        self._seen = state.log_prob.tobytes()
         return state, accepted
 
 
@@ -75,7 +76,6 @@ class HamiltonianMove(_Metropolis):
         self.target, self.centre, self.factor, self.rng, self.length = target, centre, factor, rng, length
         self.step, self._inverse = 0.7, np.linalg.inv(factor)
         self._tunings = 0
-        self._seen = np.zeros(0)
 
     def moved_to(self, target: Target) -> "HamiltonianMove":
         """A move with the same tuning, for a similar target."""
@@ -89,7 +89,7 @@ class HamiltonianMove(_Metropolis):
         return int(np.clip(np.ceil(0.9 * self.length / self.step), 2, 12 * self.length))
 
     def propose(self, model: Any, state: emcee.State) -> tuple[emcee.State, Array]:
-        if not np.array_equal(self._seen, state.log_prob):
+        if self._seen != state.log_prob.tobytes():
             self._position = (state.coords - self.centre) @ self._inverse.T
             self._steering = self.target.for_steps(self.step)
             self._force = self._steering.with_gradient(state.coords)[1] @ self.factor + self._position
@@ -110,12 +110,12 @@ class HamiltonianMove(_Metropolis):
         accepted = self._accept(state, u, log_density, energy - 0.5 * np.vecdot(momentum, momentum) + log_density)
         np.copyto(self._position, position, where=accepted[:, None])
         np.copyto(self._force, force, where=accepted[:, None])
-        self._seen = state.log_prob.copy()
+        self._seen = state.log_prob.tobytes()
         return state, accepted
 
     def tune(self, state: emcee.State, accepted: Array) -> None:
         """In warm-up, steer the step size towards an acceptance rate of 77%."""
-        self._tunings, self._seen = self._tunings + 1, np.zeros(0)
+        self._tunings, self._seen = self._tunings + 1, b""
         self.step = min(self.step * np.exp((accepted.mean() - 0.77) * 2 / np.sqrt(1 + self._tunings)), 1.0)
 
     def learn_metric(self, u: Array) -> None:
@@ -134,7 +134,7 @@ class HamiltonianMove(_Metropolis):
         self._inverse = np.linalg.inv(self.factor)
         shift = gradient.mean(axis=0) @ self.factor
         self.centre = u.mean(axis=0) + self.factor @ np.clip(shift, -1, 1)
-        self._tunings, self._seen = 2, np.zeros(0)
+        self._tunings, self._seen = 2, b""
 
 
 def _trimmed_scatter(values: Array) -> Array:

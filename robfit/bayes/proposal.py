@@ -100,8 +100,10 @@ class Tails:
         return Tails(self.sizes, np.maximum(self.df / 2, 4))
 
     def sample(self, rng: np.random.Generator, count: int) -> Array:
-        df = np.where(rng.random((count, len(self.df))) < _WILD_SHARE, _WILD_DF, self.df)
-        return rng.standard_normal((count, len(self._blocks))) * (np.sqrt(df / rng.chisquare(df)) @ self._blocks.T)
+        precision = np.array([rng.chisquare(df, count) / df for df in self.df])
+        wild = rng.random(precision.shape) < _WILD_SHARE
+        precision[wild] = rng.chisquare(_WILD_DF, wild.sum()) / _WILD_DF
+        return rng.standard_normal((count, len(self._blocks))) * ((1 / np.sqrt(precision)).T @ self._blocks.T)
 
     def precision(self, e: Array) -> Array:
         """The EM weight of each element."""

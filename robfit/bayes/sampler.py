@@ -96,16 +96,22 @@ def _auto(target: Target, trial: Trial, rng: np.random.Generator, ess: int, hist
     leap_cost = 2.5 * target.cost + _LEAP_COST
     draw_cost = _DRAW_COST + tries * target.cost
     if misfit < 30 and draw_cost * (1 + misfit / tries) < 5 * leap_cost:
-        ensemble = Ensemble(target, u, rng, [(IndependenceMove(target, proposal, rng, tries), 1.0)])
-        ensemble.run(int(3 + 2 * misfit / tries))
-        fewest = max(int(ess / walkers * (1.15 + min(misfit / tries, 1.0))), 100)
-        yield Stage("independence", partial(_independent_walkers, ensemble), fewest, 4, walkers * draw_cost)
+        # A walker can stick where the proposal is thin. Where tries are nearly free, a refit and more of them cure it.
+        for more in (1, 4) if target.cost < 1 else (1,):
+            if history:
+                proposal = _refitted(proposal, _some(history[0].reshape(-1, size)))
+            ensemble = Ensemble(target, u, rng, [(IndependenceMove(target, proposal, rng, more * tries), 1.0)])
+            ensemble.run(int(3 + 2 * misfit / tries))
+            fewest = max(int(ess / walkers * (1.15 + min(misfit / tries, 1.0))), 100)
+            yield Stage("independence", partial(_independent_walkers, ensemble), fewest, 3, walkers * more * draw_cost)
     move = HamiltonianMove(target, proposal.leading.mean, proposal.leading.factor, rng, length=1.8)
     for length, window, patience in ((1.7, 8, 10), (4.0, 60, 40), (10.0, 150, 100)):
         move.length = length
         if history:
             u = history[0][-1, :, 0]
-            proposal = _learn(move, proposal, history[0].reshape(-1, size))
+            proposal = _refitted(proposal, earlier := _some(history[0].reshape(-1, size)))
+            if len(proposal.components) == 1:
+                move.learn_metric(earlier)
         kernel: list[tuple[Any, float]] = [(move, 1.0)]
         if history or len(proposal.components) > 1:
             # Only independence moves cross between modes, and they also cut across heavy tails.
@@ -127,11 +133,8 @@ def _some(u: Array) -> Array:
     return u[:: 1 + len(u) // (2000 + 20 * u.shape[1])]
 
 
-def _learn(move: HamiltonianMove, proposal: Proposal, u: Array) -> Proposal:
-    """Refit the metric and the proposal to the draws of a stage that did not converge."""
-    u = _some(u)
-    if len(proposal.components) == 1:
-        move.learn_metric(u)
+def _refitted(proposal: Proposal, u: Array) -> Proposal:
+    """The proposal refitted, with heavier tails, to the draws of a stage that did not converge."""
     proposal = Proposal(proposal.components, proposal.weights, proposal.tails.heavier())
     for _ in range(4):
         proposal = proposal.refitted(u, np.ones(len(u)))

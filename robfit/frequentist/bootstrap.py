@@ -51,7 +51,7 @@ def bootstrap_covariance(estimate: Estimate, plan: Bootstrap) -> Covariance:
     """The covariance of `theta` over the resamples that can be fitted."""
     problem, cluster = estimate.problem, estimate.problem.design.cluster
     n_jobs = -1 if problem.n * problem.p * plan.resamples > _WORTH_WORKERS else 1
-    batch = int(np.clip(5e6 // problem.n, 1, 50))
+    batch = int(np.clip(5e6 // problem.n, 1, 25))
     run = partial(_refit, estimate)
     draws = np.array(repeat(run, plan.resamples, seed=plan.seed, batch=batch, n_jobs=n_jobs, label="bootstrap"))
     draws = draws[np.isfinite(draws).all(axis=1)]
