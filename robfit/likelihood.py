@@ -118,11 +118,14 @@ class Likelihood:
         both = self._summed(Likelihood._total_and_gradient, theta)
         return np.where(np.isfinite(both[:, 0]), both[:, 0], -np.inf), both[:, 1:]
 
-    @cached_property
+    @property
     def sufficient(self) -> "Likelihood":
         """For least squares, a triangular factor of the data has the same sums of squares in p + 1 rows."""
-        if not (self.family.quadratic and isinstance(self.scale, ConstantScale)):
-            return self
+        # Caching `self` would make a cycle, which keeps a large copy of the data alive until it is collected.
+        return self._factored if self.family.quadratic and isinstance(self.scale, ConstantScale) else self
+
+    @cached_property
+    def _factored(self) -> "Likelihood":
         return replace(self, data=triangular_factor(self.data.T).T)
 
     def focused(self, beta: Array, radius: float) -> "Likelihood":

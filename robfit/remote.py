@@ -12,7 +12,7 @@ _REMOTE, _PULLED_TO = 1000.0, 30.0
 
 def shrinkage(X: Array, y: Array) -> Array | None:
     """A factor for each row that pulls the remote ones in; None unless there are some that the rest mispredict."""
-    some = X[:: 1 + len(X) // 500]
+    some = X[:: 1 + len(X) // 200]
     centre = np.median(some, axis=0)
     # The median distance among the rows that differ from the centre, so that an indicator has spread 1.
     distance = np.sort(np.abs(some - centre), axis=0)

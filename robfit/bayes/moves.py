@@ -95,8 +95,8 @@ class HamiltonianMove(_Metropolis):
             self._force = self._steering.with_gradient(state.coords)[1] @ self.factor + self._position
         position, force, leaps = self._position, self._force, self.leaps
         # Jitter breaks periodic orbits, and the odd much shorter step lets a walker out of a narrow neck.
-        luck = self.rng.random((len(position), 1))
-        step = min(self.step, self.length / leaps) * np.where(luck < 0.03, 0.05 + 20 * luck, 0.85 + 0.3 * luck)
+        luck, odd = self.rng.random((len(position), 1)), 0.03 if self.step > 0.9 else 0.15
+        step = min(self.step, self.length / leaps) * np.where(luck < odd, 0.1 + 0.6 * luck / odd, 0.85 + 0.3 * luck)
         cos, sin = np.cos(step), np.sin(step)
         momentum = self.rng.standard_normal(position.shape)
         energy = 0.5 * np.vecdot(momentum, momentum) - state.log_prob

@@ -105,7 +105,7 @@ def _auto(target: Target, trial: Trial, rng: np.random.Generator, ess: int, hist
             fewest = max(int(ess / walkers * (1.15 + min(misfit / tries, 1.0))), 100)
             yield Stage("independence", partial(_independent_walkers, ensemble), fewest, 3, walkers * more * draw_cost)
     move = HamiltonianMove(target, proposal.leading.mean, proposal.leading.factor, rng, length=1.8)
-    for length, window, patience in ((1.7, 8, 10), (4.0, 60, 40), (10.0, 150, 100)):
+    for length, window, patience in ((1.7, 8, 10), (3.0, 30, 40), (10.0, 150, 100)):
         move.length = length
         if history:
             u = history[0][-1, :, 0]

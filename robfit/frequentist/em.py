@@ -51,7 +51,12 @@ class Ascent:
 
 
 def maximise(
-    likelihood: Likelihood, theta: Array, bounds: Array, found: Sequence[Ascent] = (), tolerance: float = 1e-7
+    likelihood: Likelihood,
+    theta: Array,
+    bounds: Array,
+    found: Sequence[Ascent] = (),
+    tolerance: float = 1e-7,
+    rough: bool = False,
 ) -> Ascent:
     """Climb from `theta` within `bounds` (2, parameters), or return the maximum in `found` that it joins.
 
@@ -66,6 +71,10 @@ def maximise(
             if ascent.attracts(here, likelihood.n):
                 return ascent
         local = Expansion(likelihood, here.theta)
+        # From a rough start, EM is the safer first step.
+        if rough and len(path) == 1 and (first := _em_step(likelihood, local, here, bounds)).value > here.value:
+            path.append(first)
+            continue
         information, gradient = local.information(), local.gradient
         free = _free(here.theta, gradient, information, bounds)
         direction = np.zeros_like(theta)
@@ -152,7 +161,7 @@ def maximise_from(likelihood: Likelihood, starts: Sequence[Array], bounds: Array
     """The distinct local maxima reached from several starts, best first."""
     found: list[Ascent] = []
     for theta in starts:
-        ascent = maximise(likelihood, theta, bounds, found)
+        ascent = maximise(likelihood, theta, bounds, found, rough=True)
         if not any(abs(ascent.value - other.value) < 1e-6 for other in found):
             found.append(ascent)
     return sorted(found, key=lambda ascent: -ascent.value)
