@@ -61,9 +61,9 @@ def maximise(
     """Climb from `theta` within `bounds` (2, parameters), or return the maximum in `found` that it joins.
 
     The last step starts where the Newton decrement, the squared distance to the maximum in standard errors, is
-    below `tolerance`.
+    below `tolerance` × √n. That step leaves an error of about `tolerance` standard errors.
     """
-    theta = np.clip(theta, *bounds)
+    theta, tolerance = np.clip(theta, *bounds), tolerance * np.sqrt(likelihood.n)
     path = [Step("start", theta, likelihood.value(theta))]
     for _ in range(_MOST_STEPS):
         here = path[-1]
@@ -72,7 +72,7 @@ def maximise(
                 return ascent
         local = Expansion(likelihood, here.theta)
         # From a rough start, EM is the safer first step.
-        if rough and len(path) == 1 and (first := _em_step(likelihood, local, here, bounds)).value > here.value:
+        if rough and len(path) == 1 and (first := _reweighted_step(likelihood, local, here, bounds)) is not here:
             path.append(first)
             continue
         information, gradient = local.information(), local.gradient
@@ -88,7 +88,7 @@ def maximise(
         if decrement < tolerance:
             return Ascent([*path, step] if step else path, True, information)
         if step is None:
-            step = _em_step(likelihood, local, here, bounds)
+            step = scale_step(likelihood, _reweighted_step(likelihood, local, here, bounds), bounds)
             if step.value - here.value < 1e-4 * likelihood.n:
                 # EM crawls along ridges and off saddles, where the full curvature still shows the way.
                 direction[free] = np.linalg.solve(made_positive(information[np.ix_(free, free)]), gradient[free])
@@ -130,15 +130,14 @@ def _search(likelihood: Likelihood, here: Step, direction: Array, bounds: Array,
     return None
 
 
-def _em_step(likelihood: Likelihood, local: Expansion, here: Step, bounds: Array) -> Step:
-    """Least squares with weights E[1/λ], then a Newton step for scale and shapes on the observed likelihood."""
+def _reweighted_step(likelihood: Likelihood, local: Expansion, here: Step, bounds: Array) -> Step:
+    """EM's step for the coefficients: least squares with weights E[1/λ]."""
     p = likelihood.p
     gram = weighted_product(local.X, local.weight, local.X)
     direction = np.zeros_like(here.theta)
     shift = solve_positive(gram, local.linear_gradient[:p])
     direction[:p] = np.linalg.solve(made_positive(gram), local.linear_gradient[:p]) if shift is None else shift
-    here = _search(likelihood, here, direction, bounds, "EM", tries=20) or here
-    return scale_step(likelihood, here, bounds)
+    return _search(likelihood, here, direction, bounds, "EM", tries=20) or here
 
 
 def scale_step(likelihood: Likelihood, here: Step, bounds: Array) -> Step:

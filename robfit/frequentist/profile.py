@@ -29,7 +29,7 @@ class Profile:
             near = min(ridge, key=lambda ascent: abs(ascent.theta[self.j] - value))
             along = np.clip(near.theta + self._tangent(near)[0] * (value - near.theta[self.j]), *bounds)
             start = max(along, np.clip(near.theta, *bounds), key=self.likelihood.value)
-            ridge.append(maximise(self.likelihood, start, bounds, tolerance=1e-4))
+            ridge.append(maximise(self.likelihood, start, bounds, tolerance=1e-5))
         return max((ridge[-1] for ridge in self._ridges), key=lambda ascent: ascent.value)
 
     def _tangent(self, ascent: Ascent) -> tuple[Array, float]:
