@@ -1,6 +1,6 @@
 """Do nominal 95% intervals cover 95% of the time? Prints the tables of docs/coverage.md.
 
-Run `python -m comparisons.interval_coverage [MODEL]...`; all models take about an hour on two cores. It fails
+Run `python -m comparisons.interval_coverage [MODEL]...`; all models take over an hour on two cores. It fails
 if a cell lies more than three Monte Carlo errors outside 93 to 97% at n = 400, or below 92% at n = 100.
 """
 
