@@ -116,7 +116,7 @@ class Family(ABC):
         return np.abs((self.slope(z, *shape) - self.slope(0 * z, *shape)) / z)
 
     def tail_decay(self, *shape: float) -> float:
-        """The a in f(z) ~ |z|^−a, far out in the heavier tail: ν + 1 for a t, and huge for a light tail."""
+        """The a in ``f(z) ~ |z|^−a``, far out in the heavier tail: ν + 1 for a t, and huge for a light tail."""
         near, far = self.log_density(np.outer([1e40, 1e50], [1, -1]), *np.array(shape))
         return float(np.nan_to_num(near - far, nan=1e300, posinf=1e300).min() / np.log(1e10))
 
