@@ -136,7 +136,7 @@ def _solve(programmes: list[Programme]) -> list[tuple[Array, Array]]:
     costs, matrices, targets = zip(*programmes, strict=True)
     ends = np.cumsum([len(cost) for cost in costs])
     t = cp.Variable(int(ends[-1]), bounds=[0, 1])
-    balance = sparse.block_diag(matrices, format="csc") @ t == np.concatenate(targets)
+    balance = sparse.block_diag([sparse.coo_array(m) for m in matrices], format="csc") @ t == np.concatenate(targets)
     problem = cp.Problem(cp.Maximize(np.concatenate(costs) @ t), [balance])
     problem.solve(solver=cp.HIGHS, highs_options=dict(_HIGHS))
     multipliers = np.reshape(balance.dual_value, (len(programmes), -1))
