@@ -2,20 +2,21 @@
 
 import argparse
 import atexit
-import codecs
 import gc
 import io
 import os
 import re
+import stat
 import sys
 from collections.abc import Sequence
-from typing import Any, NoReturn
+from contextlib import redirect_stdout, suppress
+from typing import Any, NoReturn, TextIO
 
 import robfit
 from robfit.errors import RobfitError, listing, suggestion
+from robfit.report.console import SPELT_OUT
 from robfit.report.document import Document, Section, visible
-from robfit.report.files import FORMATS, check_target
-from robfit.report.text import spelt_out, to_text
+from robfit.report.files import FORMATS, check_target, resolved
 
 _READING: dict[str, tuple[str, str]] = {
     "sep": ("CHAR", "the character between cells, or 'tab', or 'space' for aligned text"),
@@ -36,7 +37,7 @@ _EXAMPLES = """examples:
 
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
-        self.exit(2, f"robfit: error: {visible(message)}; see '{self.prog} --help'\n")
+        raise RobfitError(f"{message}; see '{self.prog} --help'")
 
 
 def build_parser() -> argparse.ArgumentParser:
@@ -119,36 +120,73 @@ def main(arguments: Sequence[str] | None = None) -> int:
         # Collecting the libraries' objects as they load, and again on exit, would take a quarter of a short run.
         gc.set_threshold(100_000, 20, 100)
         atexit.register(gc.freeze)
-    codecs.register_error("robfit", spelt_out)
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(errors="robfit")
+            stream.reconfigure(errors=SPELT_OUT)
     try:
-        options = build_parser().parse_args(arguments)
-        options.run(options)
-        sys.stdout.flush()
+        _write(_run(arguments))
     except RobfitError as error:
-        print(f"robfit: error: {visible(error)}", file=sys.stderr)
+        _say(f"error: {error}")
         return 2
     except KeyboardInterrupt:
-        print("robfit: interrupted", file=sys.stderr)
+        _say("interrupted")
         return 130
     except BrokenPipeError:
-        # Python flushes once more on exit, which must not fail again.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
     return 0
 
 
-def _compare(options: argparse.Namespace) -> None:
-    for path in options.output or ():
+def _run(arguments: Sequence[str] | None) -> str:
+    """Do what the arguments ask, and return the text for standard output."""
+    # argparse prints --help and --version itself, and would hide a failure to write them.
+    with redirect_stdout(io.StringIO()) as printed:
+        try:
+            options = build_parser().parse_args(arguments)
+        except SystemExit:
+            return printed.getvalue()
+    return options.run(options)
+
+
+def _write(text: str) -> None:
+    if sys.stdout is None:
+        raise RobfitError("cannot write to standard output: it is closed; send it to a file or a terminal")
+    try:
+        _send(text, sys.stdout)
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        raise RobfitError(f"cannot write to standard output: {error.strerror}; send it elsewhere") from None
+
+
+def _say(message: str) -> None:
+    """One line on standard error. If that is closed or full, the work goes on without it."""
+    if sys.stderr is not None:
+        with suppress(OSError):
+            _send(f"robfit: {visible(message)}\n", sys.stderr)
+
+
+def _send(text: str, stream: TextIO) -> None:
+    try:
+        stream.write(text)
+        stream.flush()
+    except OSError:
+        # Python flushes once more on exit, which must not fail again.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+        raise
+
+
+def _compare(options: argparse.Namespace) -> str:
+    outputs = options.output or []
+    _protect_file(options.data, outputs)
+    for path in outputs:
         check_target(path)
-        if os.path.exists(path) and os.path.exists(options.data) and os.path.samefile(path, options.data):
-            raise RobfitError(f"saving to {path!r} would overwrite the data; choose another name")
     priors, reference = _priors(options.prior or []), _references(options.reference or [])
+    data = _data(options.data, _reading(options))
+    if options.data == "-":
+        _protect_piped(data, _reading(options), outputs)
     report = robfit.compare(
         options.formula,
-        _data(options),
+        data,
         families=options.family,
         only=options.only,
         seed=options.seed,
@@ -161,20 +199,67 @@ def _compare(options: argparse.Namespace) -> None:
         reference=reference or None,
     )
     # Files first, so that a closed pipe cannot lose them.
-    for path in options.output or ():
+    for path in outputs:
         report.save(path)
-        print(f"robfit: saved {visible(path)}", file=sys.stderr)
+        _say(f"saved {path}")
     if options.format != "text" and isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(encoding="utf-8", errors="robfit")
-    sys.stdout.write(report.render(options.format))
+        sys.stdout.reconfigure(encoding="utf-8", errors=SPELT_OUT)
+    return report.render(options.format)
 
 
-def _data(options: argparse.Namespace) -> Any:
+def _protect_file(data: str, outputs: Sequence[str]) -> None:
+    """Refuse to write to the file that the data come from, under whatever name."""
+    source = _identity(sys.stdin if data == "-" else data)
+    if source is None:
+        return
+    if _identity(sys.stdout) == source:
+        raise RobfitError("standard output goes to the data file; send it elsewhere")
+    for path in outputs:
+        if _identity(path) == source:
+            raise _overwrite(path)
+
+
+def _protect_piped(data: Any, reading: dict[str, Any], outputs: Sequence[str]) -> None:
+    """Refuse to write to a file that holds the table on standard input: a pipe does not tell its source."""
+    for path in outputs:
+        try:
+            held = _data(path, reading)
+        except RobfitError:
+            continue
+        if held.equals(data):
+            raise _overwrite(path)
+
+
+def _overwrite(path: str) -> RobfitError:
+    return RobfitError(f"saving to {path!r} would overwrite the data; choose another name")
+
+
+def _identity(place: str | TextIO | None) -> tuple[int, int] | None:
+    """The device and number of the regular file behind a path or a stream, if there is one."""
+    if place is None:
+        return None
+    try:
+        status = os.stat(resolved(place) if isinstance(place, str) else place.fileno())
+    except (OSError, ValueError):
+        return None
+    return (status.st_dev, status.st_ino) if stat.S_ISREG(status.st_mode) else None
+
+
+def _reading(options: argparse.Namespace) -> dict[str, Any]:
+    """The options of `read_table` that were given."""
+    reading = {option: value for option in _READING if (value := getattr(options, option)) is not None}
+    if re.fullmatch(r"[1-9]\d?", reading.get("sheet", "")):
+        reading["sheet"] = int(reading["sheet"])
+    return reading
+
+
+def _data(name: str, reading: dict[str, Any]) -> Any:
     """The table, with unlabelled rows numbered from 1."""
     import pandas as pd
 
-    name, names = options.data, robfit.datasets.names()
-    reading = {option: value for option in _READING if (value := getattr(options, option)) is not None}
+    names = robfit.datasets.names()
+    if name == "-" and sys.stdin is None:
+        raise RobfitError("cannot read standard input: it is closed; give the path of the data file")
     if name in names and not os.path.isfile(name):
         if reading:
             flags = listing(f"--{option}" for option in reading)
@@ -183,8 +268,6 @@ def _data(options: argparse.Namespace) -> Any:
     elif re.fullmatch(r"\w+", name) and not os.path.exists(name):
         raise RobfitError(f"there is no file or data set called {name!r}; {suggestion(name, names)}")
     else:
-        if re.fullmatch(r"[1-9]\d?", reading.get("sheet", "")):
-            reading["sheet"] = int(reading["sheet"])
         frame = robfit.read_table(name, **reading)
     if frame.index.equals(pd.RangeIndex(len(frame))):
         frame.index = pd.RangeIndex(1, len(frame) + 1)
@@ -239,7 +322,9 @@ def _prior(text: str) -> tuple[str, Any]:
         raise RobfitError(f"--prior {text!r}: give plain numbers for {kind}({takes})") from None
 
 
-def _datasets(options: argparse.Namespace) -> None:
+def _datasets(options: argparse.Namespace) -> str:
+    from robfit.report.text import to_text
+
     sections = [
         Section(
             f"{entry.name}, {entry.rows} rows",
@@ -251,14 +336,13 @@ def _datasets(options: argparse.Namespace) -> None:
         )
         for entry in robfit.datasets.catalogue().itertuples()
     ]
-    print(to_text(Document("Example data sets", sections=sections)))
+    return to_text(Document("Example data sets", sections=sections)) + "\n"
 
 
-def _exercises(options: argparse.Namespace) -> None:
+def _exercises(options: argparse.Namespace) -> str:
     from robfit.exercises import unpack
 
     written = unpack(options.directory)
-    for path in written:
-        print(visible(path))
     if not written:
-        print("robfit: every exercise is there already, and was left as it is", file=sys.stderr)
+        _say("every exercise is there already, and was left as it is")
+    return "".join(f"{visible(path)}\n" for path in written)

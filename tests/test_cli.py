@@ -3,6 +3,7 @@ import json
 import os
 import subprocess
 import sys
+from contextlib import redirect_stderr, redirect_stdout
 
 import pandas as pd
 import pytest
@@ -12,6 +13,7 @@ from robfit.cli import main
 
 D = "x;y;g\n1;3,2;a\n2;4,7;a\n3;7,1;a\n4;9,4;b\n5;10,6;b\n6;13,3;b\n7;14,9;c\n8;17,5;c\n9;45;c\n"
 OLS = ["--only", "frequentist", "--family", "normal"]
+needs_full_device = pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs /dev/full")
 
 
 @pytest.fixture
@@ -20,11 +22,7 @@ def run(capsys, tmp_path, monkeypatch):
     (tmp_path / "d.csv").write_text(D)
 
     def command(*arguments):
-        try:
-            status = main(arguments)
-        except SystemExit as stop:
-            status = stop.code
-        return status, *capsys.readouterr()
+        return main(arguments), *capsys.readouterr()
 
     return command
 
@@ -84,6 +82,87 @@ def test_a_mistake_exits_2_with_one_line(run, tmp_path, arguments, message):
     assert os.listdir(tmp_path) == ["d.csv"]
 
 
+@pytest.mark.skipif(os.name != "posix", reason="needs links")
+@pytest.mark.parametrize(
+    ("data", "output"),
+    [
+        ("e.txt", "~/e.txt"),
+        ("~/e.txt", "e.txt"),
+        ("e.txt", "soft.md"),
+        ("soft.md", "./e.txt"),
+        ("e.txt", "hard.html"),
+        ("e.txt", "absent/../e.txt"),
+        ("-", "e.txt"),
+        ("-", "hard.html"),
+    ],
+)
+def test_output_never_replaces_the_data(run, tmp_path, monkeypatch, data, output):
+    (file := tmp_path / "e.txt").write_text(D)
+    (tmp_path / "soft.md").symlink_to(file)
+    (tmp_path / "hard.html").hardlink_to(file)
+    monkeypatch.setenv("HOME", str(tmp_path))
+    with file.open() as redirected:
+        monkeypatch.setattr(sys, "stdin", redirected)
+        status, out, err = run("compare", data, "y ~ x", *OLS, "-o", "first.md", f"--output={output}")
+    assert (status, out) == (2, "") and "overwrite the data" in err
+    assert file.read_text() == D and not (tmp_path / "first.md").exists()
+
+
+@pytest.mark.parametrize(("name", "piped"), [("e.csv", D), ("e.csv", D[:-7]), ("e.txt", D.replace("\n", "\r\n"))])
+def test_output_never_replaces_piped_data(run, tmp_path, monkeypatch, name, piped):
+    (tmp_path / name).write_text(D)
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(piped.encode())))
+    assert run("compare", "-", "y ~ x", *OLS, "-o", name)[:2] == (2, "")
+    assert (tmp_path / name).read_text() == D
+
+
+def test_standard_output_is_not_appended_to_the_data(run, tmp_path):
+    with open("d.csv", "a") as file, redirect_stdout(file):
+        status, _, err = run("compare", "d.csv", "y ~ x", *OLS)
+    assert status == 2 and "data file" in err and (tmp_path / "d.csv").read_text() == D
+
+
+def test_an_earlier_report_is_replaced(run, tmp_path, monkeypatch):
+    for formula in ("y ~ x", "y ~ g"):
+        monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(D.encode())))
+        assert run("compare", "-", formula, *OLS, "-o", "a.csv", "-o", "a.txt", "-o", "a.md")[0] == 0
+    assert all("g[T.b]" in (tmp_path / name).read_text("utf-8") for name in ("a.csv", "a.txt"))
+
+
+@needs_full_device
+@pytest.mark.parametrize("arguments", [["datasets"], ["--version"], ["compare", "d.csv", "y ~ x", *OLS]])
+def test_full_output_gives_one_message(run, arguments):
+    with open("/dev/full", "w") as full, redirect_stdout(full):
+        status, _, err = run(*arguments)
+    assert (status, err.count("\n")) == (2, 1) and "standard output: No space left" in err
+
+
+@needs_full_device
+@pytest.mark.parametrize("redirection", [">/dev/full", ">&-", "1</dev/null"])
+def test_unusable_output_gives_one_message_to_the_end(redirection):
+    command = ["sh", "-c", f'"$0" -m robfit --help {redirection}', sys.executable]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert (done.returncode, done.stderr.count("\n")) == (2, 1) and "standard output" in done.stderr
+
+
+def test_closed_output_loses_no_file(run, tmp_path):
+    with redirect_stdout(None):
+        status, _, err = run("compare", "d.csv", "y ~ x", *OLS, "-o", "a.md")
+    assert status == 2 and "it is closed" in err and (tmp_path / "a.md").is_file()
+
+
+def test_closed_input_gives_one_message(run, monkeypatch):
+    monkeypatch.setattr(sys, "stdin", None)
+    status, _, err = run("compare", "-", "y ~ x")
+    assert status == 2 and "standard input: it is closed" in err
+
+
+def test_closed_standard_error_leaves_the_output_clean(run, tmp_path):
+    with redirect_stderr(None):
+        status, out, _ = run("compare", "d.csv", "y ~ x", *OLS, "--format", "json", "-o", "a.json")
+    assert status == 0 and out == (tmp_path / "a.json").read_text("utf-8")
+
+
 def test_datasets_lists_each_with_its_licence(run):
     status, out, _ = run("datasets")
     assert status == 0 and all(f"robfit compare {name} " in out for name in rf.datasets.names())
@@ -94,6 +173,15 @@ def test_exercises_are_unpacked_once(run, tmp_path):
     status, out, _ = run("exercises", "course")
     assert status == 0 and len(out.splitlines()) == len(list(tmp_path.glob("course/**/*.ipynb"))) > 0
     assert run("exercises", "course")[:2] == (0, "")
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs links and a limit on a file's size")
+def test_exercises_keep_what_is_there_and_leave_no_half_file(run, tmp_path):
+    (tmp_path / "01_where_ols_breaks.ipynb").symlink_to("d.csv")
+    cramped = ["sh", "-c", 'ulimit -f 1; "$0" -B -m robfit exercises .', sys.executable]
+    assert subprocess.run(cramped, capture_output=True).returncode == 2
+    assert sorted(os.listdir(tmp_path)) == ["01_where_ols_breaks.ipynb", "d.csv"]
+    assert (tmp_path / "d.csv").read_text() == D
 
 
 def test_ctrl_c_is_quiet(run, monkeypatch):

@@ -54,15 +54,13 @@ def unpack(directory: str | os.PathLike[str]) -> list[Path]:
     ...     len(unpack(folder)), len(unpack(folder))
     (24, 0)
     """
-    root, written = Path(directory).expanduser(), []
+    root, written = Path(os.path.expanduser(directory)), []
     try:
         for folder, edits in ((root, _BLANKS), (root / "solutions", _MARKERS)):
             folder.mkdir(parents=True, exist_ok=True)
             for name in names():
                 if not os.path.lexists(path := folder / f"{name}.ipynb"):
-                    text = _notebook(name, edits)
-                    with path.open("x", encoding="utf-8") as file:
-                        file.write(text)
+                    _create(path, _notebook(name, edits))
                     written.append(path)
     except OSError as error:
         raise RobfitError(
@@ -75,6 +73,17 @@ def unpack(directory: str | os.PathLike[str]) -> list[Path]:
 def check_code(name: str) -> list[str]:
     """The code of an exercise's self-checks, in order."""
     return [cell.source for cell in _read(name).cells if _is_check(cell)]
+
+
+def _create(path: Path, text: str) -> None:
+    """Write a new file, whole or not at all: the next unpacking would keep half of one."""
+    file = path.open("x", encoding="utf-8")
+    try:
+        with file:
+            file.write(text)
+    except OSError:
+        path.unlink()
+        raise
 
 
 def _read(name: str) -> Any:

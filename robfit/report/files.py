@@ -1,6 +1,7 @@
-"""Output files: the format that a suffix means, and writing that cannot leave half a file."""
+"""Output files: the format that a suffix means, and writing that loses no data and cannot leave half a file."""
 
 import os
+import re
 import secrets
 import shutil
 from collections.abc import Callable, Mapping
@@ -10,7 +11,16 @@ from robfit.errors import RobfitError
 
 FORMATS = {".txt": "text", ".csv": "csv", ".json": "json", ".md": "markdown", ".tex": "latex", ".html": "html"}
 
+# The marks between cells that show a file to be a table. A report in text has commas, but never a tab.
+_SEPARATORS = {"csv": "[,;\t|]", "text": "\t"}
+_REPORT_COLUMNS = {"term", "estimate"}
+
 Target = str | os.PathLike[str]
+
+
+def resolved(name: str) -> Path:
+    """Where a name leads, through ~ and links."""
+    return Path(os.path.realpath(os.path.expanduser(name)))
 
 
 def check_target(path: Target, formats: Mapping[str, str] = FORMATS) -> tuple[Path, str]:
@@ -22,11 +32,15 @@ def check_target(path: Target, formats: Mapping[str, str] = FORMATS) -> tuple[Pa
     if kind is None:
         raise RobfitError(f"cannot save {name!r}: end the name with one of {', '.join(formats)}")
     try:
-        file = Path(os.path.realpath(os.path.expanduser(name)))
+        file = resolved(name)
         if not file.parent.is_dir():
             raise RobfitError(f"there is no folder {str(file.parent)!r}; create it, or choose another")
         if file.exists() and not (file.is_file() and os.access(file, os.W_OK)):
             raise RobfitError("it exists, and is not a file that may be replaced; choose another name")
+        if file.exists() and _holds_data(file, kind):
+            raise RobfitError(
+                "it holds a table that is not a report, and may be data; delete it, or choose another name"
+            )
         # Only trying tells whether a folder takes new files.
         (probe := _beside(file)).touch(exist_ok=False)
         probe.unlink()
@@ -51,6 +65,15 @@ def save(path: Target, render: Callable[[str], str], formats: Mapping[str, str] 
         raise _refusal(os.fspath(path), error) from None
     finally:
         draft.unlink(missing_ok=True)
+
+
+def _holds_data(file: Path, kind: str) -> bool:
+    """Whether a file begins with a row of cells that is not the header of a report."""
+    if kind not in _SEPARATORS:
+        return False
+    with file.open(encoding="utf-8", errors="replace") as stream:
+        cells = re.split(_SEPARATORS[kind], stream.readline().rstrip("\n"))
+    return len(cells) > 1 and not _REPORT_COLUMNS.issubset(cells)
 
 
 def _beside(file: Path) -> Path:

@@ -202,6 +202,17 @@ def test_an_unusable_path_is_refused(planted, tmp_path, name):
         planted.save(tmp_path / name)
 
 
+@pytest.mark.parametrize(
+    ("name", "encoding", "sep"), [("d.csv", "utf-8", ","), ("D.CSV", "cp1252", ";"), ("d.txt", "utf-16", "\t")]
+)
+def test_saving_never_replaces_a_table_of_data(planted, d, tmp_path, name, encoding, sep):
+    d.rename(columns={"g": "größe"}).to_csv(path := tmp_path / name, sep=sep, encoding=encoding)
+    before = path.read_bytes()
+    with pytest.raises(rf.RobfitError, match="not a report"):
+        planted.save(path)
+    assert path.read_bytes() == before
+
+
 def test_a_failed_write_leaves_the_old_file_whole(planted, tmp_path, monkeypatch):
     def full_disk(_):
         raise OSError(28, "No space left on device")
