@@ -1,8 +1,10 @@
 import hashlib
 import socket
 import threading
+import tomllib
 from functools import partial
 from http.server import HTTPServer, SimpleHTTPRequestHandler
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -60,6 +62,22 @@ def test_catalogue_matches_the_file(name):
     data = rf.datasets.load(name)
     assert len(data) == entry["rows"]
     assert set(entry["formula"].split()) - {"~", "+"} <= set(data.select_dtypes(np.number))
+
+
+@pytest.mark.parametrize("name", SHIPPED)
+def test_the_package_s_licence_covers_the_data(name):
+    terms = {
+        "MIT": ("MIT", ["Permission is hereby granted"]),
+        "Public domain": ("LicenseRef-Public-Domain", [f"{name}.csv"]),
+        "GPL-2 or later": ("GPL-2.0-or-later", ["Version 2, June 1991"]),
+        "GPL-2 or GPL-3": ("(GPL-2.0-only OR GPL-3.0-only)", ["Version 2, June 1991", "Version 3, 29 June 2007"]),
+    }
+    term, phrases = terms[rf.datasets.catalogue().set_index("name").loc[name, "licence"]]
+    root = Path(__file__).parents[1]
+    project = tomllib.loads((root / "pyproject.toml").read_text("utf-8"))["project"]
+    texts = "".join(file.read_text("utf-8") for pattern in project["license-files"] for file in root.glob(pattern))
+    assert term in project["license"].split(" AND ")
+    assert all(phrase in texts for phrase in phrases)
 
 
 def test_unknown_name_gets_the_nearest():
