@@ -4,32 +4,15 @@ import re
 import unicodedata
 from collections.abc import Sequence
 
+from pylatexenc.latexencode import unicode_to_latex
+
 from robfit.report.document import Cell, Document, Grid, Interval, Section, visible
 
-_TEXT = {c: f"\\{c}" for c in "&%$#_{}"} | {
-    "\\": r"\textbackslash{}",
-    "^": r"\textasciicircum{}",
-    "|": r"\textbar{}",
-    "<": r"\textless{}",
-    ">": r"\textgreater{}",
-    '"': r"\texttt{\char34}",
-    "`": r"\textasciigrave{}",
-    "–": "--",
-    "—": "---",
-    "’": "'",
-    "€": r"\texteuro{}",
-    "£": r"\pounds{}",
-}
-_TEXT |= {"ß": r"\ss{}", "æ": r"\ae{}", "Æ": r"\AE{}", "œ": r"\oe{}", "Œ": r"\OE{}"}
-_TEXT |= {"ø": r"\o{}", "Ø": r"\O{}", "ł": r"\l{}", "Ł": r"\L{}", "ı": r"\i{}"}
-_MATH = {"−": "-", "²": "^2", "³": "^3", "°": r"^\circ", "~": r"\sim", "×": r"\times", "·": r"\cdot"}
-_MATH |= {"≤": r"\leq", "≥": r"\geq", "±": r"\pm", "∞": r"\infty", "µ": r"\mu"}
-_MATH |= {
-    c: "\\" + unicodedata.name(c).split()[-1].lower().replace("lamda", "lambda") for c in "αβγδεζηθικλμνξπρστυφχψω"
-}
-_MATH |= {c: "\\" + _MATH[c.lower()][1:].capitalize() for c in "ΓΔΘΛΞΠΣΥΦΨΩ"} | {"ς": r"\varsigma"}
-_TEXT |= {c: f"${code}$" for c, code in _MATH.items()}
-_TEXT |= dict(zip("ΑΒΕΖΗΙΚΜΝΟΡΤΧο", "ABEZHIKMNOPTXo", strict=True))
+# pylatexenc also writes commands that need a font package, so it gets only what the standard fonts have.
+_IN_STANDARD_FONTS = re.compile(r"(?![«»¸ÐÞðþ])[ -ÿıŁłŒœΑ-ΡΣ-Ωα-ω–—‘’“”†‡•…‰€←→−∞≈≠≤≥]")
+# It leaves the first two to print as a dash and a quotation mark, curls the third, and sets a formula's tilde high.
+_OWN = {"|": r"\textbar{}", "`": r"\textasciigrave{}", '"': r"\texttt{\char34}", "~": r"$\sim$"}
+# It has few of the letters with accents that Vietnamese and pinyin use, so accents are set one by one.
 _ACCENTS = dict(
     zip("\u0300\u0301\u0302\u0303\u0304\u0306\u0307\u0308\u030a\u030b\u030c\u0327", "`'^~=u.\"rHvc", strict=True)
 )
@@ -41,15 +24,18 @@ _WRAPPED = 36
 
 def escape(text: object) -> str:
     """Text that LaTeX shows as it is. A character that its standard fonts lack appears as its code point."""
-    plain = unicodedata.normalize("NFC", visible(text)).replace("--", "-\0-").replace("--", "-\0-")
-    return "".join("{}" if c == "\0" else _character(c) for c in plain)
+    code = "".join(map(_character, unicodedata.normalize("NFC", visible(text))))
+    # Two hyphens would join into a dash.
+    return re.sub("-(?=-)", "-{}", code)
 
 
 def _character(c: str) -> str:
-    if c in _TEXT or c.isascii():
-        return _TEXT.get(c, c)
+    if c in _OWN:
+        return _OWN[c]
+    if _IN_STANDARD_FONTS.match(c):
+        return unicode_to_latex(c, replacement_latex_protection="braces-after-macro")
     base, *marks = list(unicodedata.normalize("NFD", c))
-    if marks and (base.isascii() or base in _TEXT) and all(mark in _ACCENTS for mark in marks):
+    if marks and _IN_STANDARD_FONTS.match(base) and all(mark in _ACCENTS for mark in marks):
         code = _character(base)
         for mark in marks:
             code = f"\\{_ACCENTS[mark]}{{{code}}}"
@@ -69,13 +55,15 @@ def _cell(cell: Cell, align: str = "r") -> str:
 
 def _line(cells: Sequence[str]) -> str:
     # After the previous line's \\, a bracket or star would be read as its argument.
-    return "{}" * cells[0].startswith(("[", "*")) + " & ".join(cells) + r" \\"
+    guard = "{}" if cells[0].startswith(("[", "*")) else ""
+    return guard + " & ".join(cells) + r" \\"
 
 
 def _head(grid: Grid) -> list[str]:
     lines, rules, start = [r"\toprule"], "", 1
     for title, count in grid.spans:
-        rules += rf"\cmidrule(lr){{{start}-{start + count - 1}}}" * bool(title)
+        if title:
+            rules += rf"\cmidrule(lr){{{start}-{start + count - 1}}}"
         start += count
     if grid.spans:
         lines += [_line([rf"\multicolumn{{{count}}}{{c}}{{{escape(t)}}}" for t, count in grid.spans]), rules]
@@ -85,7 +73,8 @@ def _head(grid: Grid) -> list[str]:
 def _body(grid: Grid, across: str) -> list[str]:
     lines = []
     for i, group in enumerate(grid.groups):
-        lines += [r"\addlinespace" if group.title else r"\midrule"] * bool(i)
+        if i > 0:
+            lines.append(r"\addlinespace" if group.title else r"\midrule")
         if group.title:
             lines.append(rf"\multicolumn{{{len(grid.header)}}}{{{across}}}{{\textbf{{{escape(group.title)}}}}} \\*")
         lines += [_line([*map(_cell, row, grid.align)]) for row in group.rows]
@@ -137,5 +126,6 @@ def to_latex(document: Document) -> str:
         if section.items:
             lines += [r"\begin{itemize}", *(rf"\item{{}}{escape(item)}" for item in section.items), r"\end{itemize}"]
         lines += _page_table(section.grid) if section.grid else []
-        lines += [rf"{{\small {escape(section.caption)}\par}}"] * bool(section.caption)
+        if section.caption:
+            lines.append(rf"{{\small {escape(section.caption)}\par}}")
     return "\n".join([*lines, r"\end{document}"])

@@ -1,16 +1,16 @@
 """A document as plain text for a terminal of 100 columns."""
 
-import re
-import unicodedata
 from collections.abc import Sequence
 from itertools import groupby
+
+import wcwidth
+from wcwidth import width
 
 from robfit.report.document import Document, Grid, Group, Interval, Section, visible
 
 WIDTH = 100
 _GAP = "  "
 _NARROWEST = 12
-_PLAIN = {"─": "-", "═": "=", "•": "*", "·": "|", "×": "x", "≤": "<=", "≥": ">=", "−": "-", "±": "+/-"}
 
 
 def to_text(document: Document) -> str:
@@ -34,39 +34,13 @@ def section_lines(section: Section) -> list[str]:
     return [line.rstrip() for line in lines]
 
 
-def spelt_out(error: UnicodeError) -> tuple[str, int]:
-    """A codec's error handler for consoles without Greek or line drawing: ν becomes nu, and ─ a hyphen."""
-    assert isinstance(error, UnicodeEncodeError)
-    character = error.object[error.start]
-    greek = re.fullmatch(r"GREEK SMALL LETTER (\w+)", unicodedata.name(character, ""))
-    plain = greek[1].lower().replace("lamda", "lambda") if greek else _PLAIN.get(character)
-    return plain or ascii(character)[1:-1], error.start + 1
-
-
-def width(text: str) -> int:
-    """The columns that text takes in a terminal."""
-    if text.isascii():
-        return len(text)
-    return sum(1 + (unicodedata.east_asian_width(c) in "WF") for c in text if not unicodedata.combining(c))
-
-
 def wrap(text: str, most: int = WIDTH) -> list[str]:
-    """Lines of at most `most` columns, broken at spaces where that is possible."""
-    lines = [""]
-    for word in visible(text).split(" "):
-        if lines[-1] and width(f"{lines[-1]} {word}") > most:
-            lines.append("")
-        lines[-1] += " " * bool(lines[-1])
-        for piece in [word] if width(word) <= most else word:
-            if width(lines[-1] + piece) > most:
-                lines.append("")
-            lines[-1] += piece
-    return lines
+    """One or more lines of at most `most` columns, broken at spaces where that is possible."""
+    return wcwidth.wrap(visible(text), most, line_break="ascii", break_on_hyphens=False) or [""]
 
 
 def _pad(text: str, size: int, align: str) -> str:
-    space = " " * (size - width(text))
-    return text + space if align == "l" else space + text
+    return wcwidth.ljust(text, size) if align == "l" else wcwidth.rjust(text, size)
 
 
 def _cells(grid: Grid, form: str) -> list[list[str]]:
@@ -144,7 +118,10 @@ def _grid_lines(grid: Grid) -> list[str]:
     header = next(rows)
     lines += line(header) if any(header) else []
     for i, group in enumerate(grid.groups):
-        lines += [""] * bool(i and not group.title) + (wrap(group.title) if group.title else [])
+        if group.title:
+            lines += wrap(group.title)
+        elif i > 0:
+            lines.append("")
         for _ in group.rows:
             lines += line(next(rows))
     return lines

@@ -9,11 +9,12 @@ from html.parser import HTMLParser
 import numpy as np
 import pandas as pd
 import pytest
+from wcwidth import width
 
 import robfit as rf
 from robfit.report import latex, markdown
 from robfit.report.numbers import number, p_value
-from robfit.report.text import width
+from robfit.report.text import wrap
 
 
 class Page(HTMLParser):
@@ -85,6 +86,20 @@ def test_everything_prints_within_100_columns(planted, stars, awkward, d):
         assert max(map(widest, [report, report.table(), *(result for _, result in report.results)])) <= 100
 
 
+@pytest.mark.parametrize(
+    ("text", "lines"),
+    [
+        ("a model-based one", ["a", "model-based", "one"]),
+        ("slope of g[a/b]:x", ["slope of", "g[a/b]:x"]),
+        ("日本語日本語日本", ["日本語日本", "語日本"]),
+        ("e\u0301" * 12, ["e\u0301" * 11, "e\u0301"]),
+        ("", [""]),
+    ],
+)
+def test_lines_break_at_spaces_and_by_columns(text, lines):
+    assert wrap(text, 11) == lines
+
+
 @pytest.mark.parametrize("kind", ["text", "markdown", "latex", "csv", "json"])
 def test_findings_and_notes_reach_every_format(planted, kind):
     text = " ".join(planted.render(kind).split())
@@ -121,10 +136,11 @@ def test_text_stays_text_in_the_terminal_and_csv(awkward, names):
     ("text", "in_markdown", "in_latex"),
     [
         ("a_b & 50%", r"a_b \& 50%", r"a\_b \& 50\%"),
-        ("<b>|", r"\<b\>\|", r"\textless{}b\textgreater{}\textbar{}"),
+        ("<b>|", r"\<b\>\|", r"\ensuremath{<}b\ensuremath{>}\textbar{}"),
         ("$x$ _y_", r"\$x\$ \_y\_", r"\$x\$ \_y\_"),
         ("[a](b)", r"[a\](b)", "[a](b)"),
-        ("1. ö ν Ω 日", r"1\. ö ν Ω 日", r"1. \"{o} $\nu$ $\Omega$ {[U+65E5]}"),
+        ("1. ö ν Ω 日", r"1\. ö ν Ω 日", r"1. \"o \ensuremath{\nu} \ensuremath{\Omega} {[U+65E5]}"),
+        ("ßa ế ǎ þ Ж", "ßa ế ǎ þ Ж", r"\ss{}a \'{\^{e}} \v{a} {[U+00FE]} {[U+0416]}"),
         ("a--b\n", r"a--b\\n", r"a-{}-b\textbackslash{}n"),
     ],
 )
@@ -141,7 +157,7 @@ def test_markdown_tables_keep_their_columns(awkward):
 def test_latex_compiles(awkward, stars, tmp_path):
     awkward.save(tmp_path / "report.tex")
     stars.table(stars=True).save(tmp_path / "table.tex")
-    alphabet = latex.escape(" ".join(map(chr, [*range(0x250), *range(0x370, 0x420), *range(0x2000, 0x2100)])))
+    alphabet = latex.escape(" ".join(map(chr, [*range(0x420), *range(0x1E00, 0x2300)])))
     body = rf"\begin{{document}}\input{{table}}\par {alphabet}\end{{document}}"
     (tmp_path / "paper.tex").write_text(r"\documentclass{article}\usepackage{booktabs}" + body, "ascii")
     for name in ("report", "paper"):
