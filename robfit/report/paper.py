@@ -8,6 +8,7 @@ import numpy as np
 
 from robfit.errors import RobfitError, check_choice
 from robfit.report import files
+from robfit.report.console import printable
 from robfit.report.document import Cell, Grid, Group, Section
 from robfit.report.estimates import KINDS, place_for, term_title
 from robfit.report.html import section_html
@@ -34,7 +35,7 @@ class Table:
         """The table as "text", "markdown", "latex" (a bare tabular for booktabs) or "html"."""
         check_choice("format", format, list(_FORMATS.values()))
         writers = {"markdown": section_markdown, "latex": tabular, "html": section_html}
-        return (writers[format](self.section) if format in writers else repr(self)) + "\n"
+        return (writers[format](self.section) if format in writers else "\n".join(section_lines(self.section))) + "\n"
 
     def save(self, path: files.Target) -> None:
         """Write the table in the format of the suffix: .tex, .md, .html or .txt."""
@@ -42,7 +43,7 @@ class Table:
         files.save(path, lambda kind: charset.get(kind, "") + self.render(kind), _FORMATS)
 
     def __repr__(self) -> str:
-        return "\n".join(section_lines(self.section))
+        return printable(self.render().removesuffix("\n"))
 
     def _repr_html_(self) -> str:
         return section_html(self.section)

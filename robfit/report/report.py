@@ -9,6 +9,7 @@ import pandas as pd
 from robfit.errors import RobfitError, check_choice, listing
 from robfit.model import Model
 from robfit.report import files, html, machine
+from robfit.report.console import printable
 from robfit.report.differences import difference_table
 from robfit.report.document import Document
 from robfit.report.estimates import KINDS
@@ -253,7 +254,7 @@ class Report:
         files.save(path, self.render)
 
     def __repr__(self) -> str:
-        return self._text
+        return printable(self._text)
 
     def _repr_html_(self) -> str:
         return html.to_fragment(self._document)

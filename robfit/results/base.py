@@ -281,9 +281,9 @@ class Result(ABC):
         return f"<{type(self).__name__} of {model.formula!r}: {model.family.name}, {len(self.design.y):,} rows>"
 
     def __str__(self) -> str:
-        from robfit.report import sections, text
+        from robfit.report import console, sections, text
 
-        return text.to_text(sections.result_document(self))
+        return console.printable(text.to_text(sections.result_document(self)))
 
     def _repr_html_(self) -> str:
         from robfit.report import html, sections

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from robfit.arrays import Array
+from robfit.report.console import printable
 from robfit.runtime import numerics
 from robfit.studies.arms import Arm
 
@@ -55,7 +56,7 @@ class StudyTable(pd.DataFrame):
 
     def __repr__(self) -> str:
         shown = pd.DataFrame(self).drop(columns="reasons", errors="ignore")
-        return "\n".join([shown.to_string(float_format="{:.3g}".format), *self.notes])
+        return printable("\n".join([shown.to_string(float_format="{:.3g}".format), *self.notes]))
 
     def _repr_html_(self) -> str:
         shown = pd.DataFrame(self).drop(columns="reasons", errors="ignore")
