@@ -3,6 +3,7 @@
 import os
 import secrets
 import sys
+import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -27,6 +28,42 @@ def _blas() -> ThreadpoolController:
     return ThreadpoolController().select(user_api="blas")
 
 
+class _SharedLimit:
+    """One thread for OpenBLAS, from the first entry to the last exit among all of Python's threads.
+
+    Its pool belongs to the process, so a thread that came second would find the limit, and put that back.
+    """
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._entries = 0
+        self._before: dict[Any, int] = {}
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if self._entries == 0:
+                pools = _blas().select(internal_api="openblas").select(threading_layer="pthreads").lib_controllers
+                self._before = {pool: pool.num_threads for pool in pools}
+                self._resize(dict.fromkeys(pools, 1))
+            self._entries += 1
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._entries -= 1
+            if self._entries == 0:
+                self._resize(self._before)
+
+    @staticmethod
+    def _resize(sizes: dict[Any, int]) -> None:
+        for pool, size in sizes.items():
+            pool.set_num_threads(size)
+            # Until then, threadpoolctl ignores what any other thread sets.
+            pool.clear_controlling_thread()
+
+
+_SHARED_LIMIT = _SharedLimit()
+
+
 @contextmanager
 def numerics() -> Iterator[None]:
     """Silence floating-point warnings and hold BLAS to one thread; also a decorator.
@@ -34,7 +71,8 @@ def numerics() -> Iterator[None]:
     Overflow is routine in a rejected step, and results are checked for being finite instead. One BLAS thread
     is faster on these thin matrices, and keeps results the same on any number of cores.
     """
-    with np.errstate(all="ignore"), _blas().limit(limits=1):
+    # The last limit is for libraries that keep a count for each thread, such as MKL.
+    with np.errstate(all="ignore"), _SHARED_LIMIT, _blas().limit(limits=1):
         yield
 
 
