@@ -12,7 +12,7 @@ def to_data_tree(problem: Problem, chains: int, values: Array, log_likelihood: A
     try:
         from arviz_base import from_dict
     except ImportError:
-        raise RobfitError("to_arviz needs ArviZ's data structures: pip install arviz-base") from None
+        raise RobfitError('to_arviz needs ArviZ: install robfit with its extra, as in pip install ".[arviz]"') from None
 
     def by_chain(array: Array) -> Array:
         return array.reshape(chains, -1, *array.shape[1:])
