@@ -13,14 +13,17 @@ from numpy.typing import ArrayLike
 from robfit.arrays import Array
 from robfit.errors import RobfitError, listing
 from robfit.inputs.columns import Columns, Values, quote
-from robfit.inputs.evaluation import Scope
+from robfit.inputs.evaluation import Scope, level_states
+from robfit.inputs.excerpts import excerpt
 from robfit.inputs.expressions import Variable, variables
 from robfit.inputs.factors import Factor
-from robfit.inputs.formulas import Atom, parse_formula, parse_scale
+from robfit.inputs.formulas import Atom, RightSide, parse_formula, parse_scale
 from robfit.inputs.frames import as_frame
 from robfit.inputs.response import log_jacobian, response_values
 from robfit.inputs.sample import Sample, Survey
+from robfit.inputs.spellings import check_spellings
 from robfit.inputs.terms import Terms, build_terms, referenced_column
+from robfit.inputs.weights import check_weights
 
 __all__ = ["Design", "Specification", "Terms", "build_design", "standard_scale", "usable_rows"]
 
@@ -87,6 +90,19 @@ class Design:
                 columns[members[0]] = pd.Categorical.from_codes(values.codes, list(values.levels))
         return pd.DataFrame(columns, index=self.index)
 
+    @cached_property
+    def dropped(self) -> dict[str, str]:
+        """Why each aliased column is no parameter, under every name by which it would have been one."""
+        reasons = {}
+        if self.scale is not None:
+            for name, cause in self.scale.dropped.items():
+                reasons[f"scale|{name}"] = f"was left out of the scale formula because {cause}"
+                if name not in self.location.names:
+                    reasons[name] = reasons[f"scale|{name}"]
+        for name, cause in self.location.dropped.items():
+            reasons[name] = reasons[f"location|{name}"] = f"was left out of the formula because {cause}"
+        return reasons
+
     def log_jacobian(self) -> Array | None:
         """Per row, log |d response / d column|; None unless the response is monotone in one column."""
         return log_jacobian(self._response, self._sample)
@@ -140,7 +156,7 @@ class _Request:
                 names = {variable.name for variable in variables(atom.node)}
                 if names.issuperset(self.outcomes):
                     raise RobfitError(
-                        f"{role} has the response among its predictors, in {atom.name!r}; remove that term"
+                        f"{role} has the response among its predictors, in {excerpt(atom.name)}; remove that term"
                     )
 
 
@@ -183,8 +199,16 @@ def build_design(spec: Specification, frame: pd.DataFrame, keep: Array | None = 
     sample = request.survey.sample(keep)
     reference = spec.reference or {}
     y = response_values(request.response, sample)
-    location = build_terms(request.location, sample, reference, "the formula")
-    scale = build_terms(request.scale, sample, reference, "the scale formula") if request.scale else None
+    check_spellings(sample)
+
+    def terms(side: RightSide, role: str) -> Terms:
+        return build_terms(side, sample, level_states(side.atoms, request.survey.values), reference, role)
+
+    location = terms(request.location, "the formula")
+    scale = terms(request.scale, "the scale formula") if request.scale else None
+    if request.weights:
+        weights = np.asarray(sample.values[request.weights])
+        check_weights(weights, request.weights.name, len(location.names), sample.name_rows)
     built = [location, scale] if scale else [location]
     _check_reference(reference, built)
     if request.reserved and any(side.dotted for side in request.sides.values()):
@@ -240,7 +264,7 @@ def _detach(sample: Sample, built: Sequence[Terms]) -> None:
     copies = {
         terms.recipe.side.atoms[column[0][0]].node: terms.matrix[:, j]
         for terms in built
-        for j, column in enumerate(terms.recipe.columns)
+        for j, column in enumerate(terms.recipe.columns[name] for name in terms.names)
         if len(column) == 1 and column[0][1] is None
     }
     for variable, values in sample.values.items():

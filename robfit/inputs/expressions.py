@@ -1,12 +1,14 @@
 """R's arithmetic, as in ``log(dose.mg + 1)`` or ``I(x^2)``, parsed into a tree. Nothing is run as code."""
 
 import ast
+import math
 import re
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 from robfit.errors import RobfitError
 from robfit.inputs.columns import Reading
+from robfit.inputs.excerpts import excerpt
 
 _TOKEN = re.compile(
     r"""(?P<quoted>`(?:\\.|[^`\\])+`)
@@ -17,16 +19,19 @@ _TOKEN = re.compile(
     re.VERBOSE | re.DOTALL,
 )
 # Python's `and`, `or` and `not` bind as R's signs do.
-_SIGNS = {"^": "**", "&": "and", "|": "or", "!": "not", "%%": "%", "%/%": "//", "%in%": "in", "−": "-"}
+_SIGNS = {":": "@", "^": "**", "&": "and", "|": "or", "!": "not", "%%": "%", "%/%": "//", "%in%": "in", "−": "-"}
 _SHARED_SIGNS = {*"+-*/%<>=,()[]", "**", "//", "<=", ">=", "==", "!="}
 _TRUTH = {"TRUE": True, "FALSE": False, "True": True, "False": False}
 _OPERATORS: dict[type[ast.AST], str] = {
     **{ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/", ast.Pow: "^", ast.Mod: "%%"},
     **{ast.FloorDiv: "%/%", ast.And: "&", ast.Or: "|", ast.Not: "!", ast.USub: "negative", ast.UAdd: "I"},
     **{ast.Eq: "==", ast.NotEq: "!=", ast.Lt: "<", ast.LtE: "<=", ast.Gt: ">", ast.GtE: ">=", ast.In: "%in%"},
+    ast.MatMult: "seq",
 }
-_SYNONYMS = {"C": "factor", "as.factor": "factor", "ordered": "factor", "as.character": "factor"}
+_SYNONYMS = dict.fromkeys(["C", "as.factor", "ordered", "as.ordered", "as.character", "droplevels"], "factor")
 _READINGS: dict[str, Reading] = {"factor": "factor", "relevel": "factor", "as.numeric": "number"}
+# Each level of nesting takes a few frames of Python's stack, of which there are 1,000.
+_DEEPEST = 200
 
 
 class Token(NamedTuple):
@@ -81,7 +86,7 @@ def variables(node: Node) -> list[Variable]:
 
 
 def parse_expression(tokens: Sequence[Token], source: str, columns: frozenset[str]) -> Node:
-    """The tree of the expression `source`. A name in `columns` hides R's constants T, F and pi."""
+    """The tree of the expression `source`. A name in `columns` hides R's constants, such as T and pi."""
     words = []
     for i, token in enumerate(tokens):
         if token.kind != "sign":
@@ -90,17 +95,36 @@ def parse_expression(tokens: Sequence[Token], source: str, columns: frozenset[st
         elif token.text in _SIGNS or token.text in _SHARED_SIGNS:
             words.append(_SIGNS.get(token.text, token.text))
         else:
-            raise unreadable(source, f"{token.text!r} has no meaning there")
+            raise unreadable(source, f"{token.text!r} has no meaning there", token.start - tokens[0].start)
     try:
-        return _Tree(tokens, source, columns).node(ast.parse(" ".join(words), mode="eval").body)
-    except (SyntaxError, RecursionError):
+        tree = ast.parse(" ".join(words), mode="eval").body
+    except SyntaxError:
         raise unreadable(source, "check its brackets and signs") from None
+    except (RecursionError, MemoryError):
+        raise _too_deep(source) from None
+    if _depth(tree) > _DEEPEST:
+        raise _too_deep(source)
+    return _Tree(tokens, source, columns).node(tree)
 
 
-def unreadable(source: str, reason: str) -> RobfitError:
-    """The error for a formula, or a part of one, whose syntax is wrong."""
+def _depth(tree: ast.AST) -> int:
+    """The number of levels in a tree, counted without recursion."""
+    depth, level = 0, [tree]
+    while level:
+        depth += 1
+        level = [child for node in level for child in ast.iter_child_nodes(node)]
+    return depth
+
+
+def _too_deep(source: str) -> RobfitError:
+    """The error for an expression that would exhaust the stack."""
+    return RobfitError(f"{excerpt(source)} chains too many operations, over {_DEEPEST}; compute it as a column")
+
+
+def unreadable(source: str, reason: str, at: int = 0) -> RobfitError:
+    """The error for a formula, or a part of one, whose syntax is wrong near the position `at`."""
     return RobfitError(
-        f"cannot read {source!r}: {reason}. A column whose name has spaces or signs goes in backticks, "
+        f"cannot read {excerpt(source, at)}: {reason}. A column whose name has spaces or signs goes in backticks, "
         "as in `Net Weight`, and is named without its data frame"
     )
 
@@ -125,6 +149,9 @@ class _Tree:
                 return self.leaf(self.token(name))
             case ast.UnaryOp(op, operand):
                 return self.operation(op, [operand])
+            case ast.BinOp(ast.BinOp(_, ast.Mult() | ast.Div() | ast.Mod() | ast.FloorDiv()), ast.MatMult()):
+                # R's colon binds more tightly than these, and Python's @ does not.
+                raise unreadable(self.source, "for a sequence with arithmetic in it, write seq(from, to)")
             case ast.BinOp(left, op, right) | ast.Compare(left, [op], [right]):
                 return self.operation(op, [left, right])
             case ast.BoolOp(op, operands):
@@ -161,12 +188,14 @@ class _Tree:
         match name, arguments:
             case "Q", (Constant(str(column)),):
                 return Variable(column)
+        if name == "interaction":
+            arguments = tuple(_read_as(argument, "factor") for argument in arguments)
         if name in _READINGS and arguments:
             arguments = (_read_as(arguments[0], _READINGS[name]), *arguments[1:])
         return Call(name, arguments, options)
 
 
-CONSTANTS = {"T": True, "F": False, "pi": 3.141592653589793, "np.pi": 3.141592653589793}
+CONSTANTS = {"T": True, "F": False, "pi": math.pi, "np.pi": math.pi, "Inf": math.inf, "NULL": None}
 
 
 def _read_as(node: Node, reading: Reading) -> Node:

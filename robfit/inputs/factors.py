@@ -1,6 +1,5 @@
 """A categorical variable: its codes, its levels and their order."""
 
-import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime, time
@@ -13,6 +12,7 @@ import pandas as pd
 
 from robfit.arrays import Array
 from robfit.errors import RobfitError, listing, suggestion
+from robfit.inputs.collation import text_order
 from robfit.inputs.rows import RowNames
 
 
@@ -25,15 +25,9 @@ def label(level: Any) -> str:
     return str(level)
 
 
-def _sort_key(level: Any) -> tuple[int, Any, str]:
-    """Numbers by value; text as R sorts it in English, where case and accents only break ties."""
-    if isinstance(level, Real):
-        return 0, level, ""
-    text = label(level)
-    if text.isascii():
-        return 1, text.lower(), text.swapcase()
-    letters = (c for c in unicodedata.normalize("NFKD", text.casefold()) if not unicodedata.combining(c))
-    return 1, "".join(letters), text.swapcase()
+def _sort_key(level: Any) -> tuple[int, Any]:
+    """Numbers by value, then text as R sorts it in English."""
+    return (0, level) if isinstance(level, Real) else (1, text_order(label(level)))
 
 
 @dataclass(frozen=True)

@@ -17,6 +17,7 @@ from formulaic.parser.types import Operator, OrderedSet, Term
 
 from robfit.errors import RobfitError
 from robfit.inputs.columns import quote
+from robfit.inputs.excerpts import excerpt
 from robfit.inputs.expressions import (
     CONSTANTS,
     Node,
@@ -56,6 +57,10 @@ class RightSide:
     removed: tuple[Variable, ...]
     dotted: bool
 
+    def term_name(self, term: Sequence[int]) -> str:
+        """A term as results show it."""
+        return ":".join(self.atoms[k].name for k in term)
+
 
 @lru_cache(maxsize=128)
 def parse_formula(formula: str, columns: tuple[str, ...], reserved: tuple[str, ...]) -> tuple[Atom, RightSide]:
@@ -63,10 +68,10 @@ def parse_formula(formula: str, columns: tuple[str, ...], reserved: tuple[str, .
     tokens = tokenize(formula)
     tildes = [i for i, token in enumerate(tokens) if token.text == "~"]
     if len(tildes) != 1 or tildes[0] == 0:
-        raise RobfitError(f"the formula {formula!r} needs a response, one ~ and predictors, as in 'y ~ x'")
+        raise RobfitError(f"the formula {excerpt(formula)} needs a response, one ~ and predictors, as in 'y ~ x'")
     response = _atom(tokens[: tildes[0]], formula, frozenset(columns))
     if not (used := variables(response.node)):
-        raise RobfitError(f"the response in {formula!r} is not a column; name one, without quotes")
+        raise RobfitError(f"the response in {excerpt(formula)} is not a column; name one, without quotes")
     reserved = (*reserved, *(variable.name for variable in used))
     return response, _right_side(tokens[tildes[0] + 1 :], formula, columns, reserved)
 
@@ -76,7 +81,7 @@ def parse_scale(formula: str, columns: tuple[str, ...], reserved: tuple[str, ...
     """The terms of ``~ x``."""
     tokens = tokenize(formula)
     if [i for i, token in enumerate(tokens) if token.text == "~"] != [0]:
-        raise RobfitError(f"the scale formula {formula!r} must start with its only ~, as in '~ x'")
+        raise RobfitError(f"the scale formula {excerpt(formula)} must start with its only ~, as in '~ x'")
     return _right_side(tokens[1:], formula, columns, reserved)
 
 
@@ -104,7 +109,7 @@ def _atom_end(tokens: Sequence[Token], start: int, formula: str) -> int:
         depth += (tokens[i].text in _CLOSERS) - (tokens[i].text in _CLOSERS.values())
         if depth == 0:
             return i + 1
-    raise unreadable(formula, "a bracket is not closed")
+    raise unreadable(formula, "a bracket is not closed", tokens[start].start)
 
 
 def _right_side(
@@ -112,7 +117,7 @@ def _right_side(
 ) -> RightSide:
     """Replace each atom with a stand-in, and have formulaic expand what is left."""
     if not tokens:
-        raise RobfitError(f"{formula!r} has nothing after the ~; write ~ 1 for an intercept alone")
+        raise RobfitError(f"{excerpt(formula)} has nothing after the ~; write ~ 1 for an intercept alone")
     atoms: dict[Node, tuple[str, Atom]] = {}
 
     def stand_in(atom: Atom) -> str:
@@ -126,9 +131,11 @@ def _right_side(
             dotted = True
             rest = [name for name in columns if name not in reserved]
             if not rest:
-                raise RobfitError(f"the dot in {formula!r} stands for no column; write ~ 1")
+                raise RobfitError(f"the dot in {excerpt(formula)} stands for no column; write ~ 1")
             words.append(f"({'+'.join(stand_in(_column_atom(name)) for name in rest)})")
         elif token.kind in ("name", "quoted") or token.text == "{":
+            if words and words[-1] not in _OPERATORS - {")"}:
+                raise unreadable(formula, "two terms need a sign between them", token.start)
             end = _atom_end(tokens, i, formula)
             words.append(stand_in(_atom(tokens[i:end], formula, known)))
         else:
@@ -141,7 +148,7 @@ def _right_side(
     terms = _expand(" ".join(words), formula, by_stand_in)
     kept = {word: k for k, word in enumerate(dict.fromkeys(word for term in terms for word in term))}
     if not terms:
-        raise RobfitError(f"{formula!r} has no terms and no intercept; write ~ 1 for an intercept alone")
+        raise RobfitError(f"{excerpt(formula)} has no terms and no intercept; write ~ 1 for an intercept alone")
     return RightSide(
         atoms=tuple(by_stand_in[word] for word in kept),
         terms=tuple(tuple(kept[word] for word in term) for term in terms if term),
@@ -160,11 +167,12 @@ def _variables(atoms: Iterable[Atom]) -> tuple[Variable, ...]:
 def _check_sign(tokens: Sequence[Token], i: int, depth: int, formula: str) -> None:
     """Refuse a sign or a number that has no meaning between terms."""
     token = tokens[i]
+    shown = excerpt(formula, token.start)
     before = tokens[i - 1].text if i else "+"
     after = tokens[i + 1].text if i + 1 < len(tokens) else "+"
     if token.text in ("|", "||"):
         raise RobfitError(
-            f"{formula!r} has a |, but random effects and formulas in several parts are not supported; "
+            f"{shown} has a |, but random effects and formulas in several parts are not supported; "
             "add the grouping column as a factor, or name it as the cluster"
         )
     if token.kind == "number":
@@ -175,18 +183,23 @@ def _check_sign(tokens: Sequence[Token], i: int, depth: int, formula: str) -> No
         if any(later.text in ("|", "||") for later in tokens[i:]):
             return
         raise RobfitError(
-            f"{formula!r} has the number {token.text} among its terms, where only + 0, + 1 and - 1 may "
+            f"{shown} has the number {token.text} among its terms, where only + 0, + 1 and - 1 may "
             f"stand, outside brackets; arithmetic goes in I(), as in I(x^2) or I(x / 10), and a column's "
             f"name in backticks, as in `{token.text}`"
         )
     if token.kind == "text":
-        raise RobfitError(f"{formula!r} has the quoted text {token.text}; write {quote(token.text[1:-1])}")
+        raise RobfitError(f"{shown} has the quoted text {token.text}; write {quote(token.text[1:-1])}")
     if token.text in ("<", ">", "<=", ">=", "==", "!="):
-        raise RobfitError(f"{formula!r} has a comparison among its terms; put it in I(), as in I(x > 4)")
+        raise RobfitError(f"{shown} has a comparison among its terms; put it in I(), as in I(x > 4)")
     if token.text not in _OPERATORS:
-        raise unreadable(formula, f"{token.text!r} has no meaning between terms")
+        raise unreadable(formula, f"{token.text!r} has no meaning between terms", token.start)
     if token.text in ("+", "-") and before in ("*", "/", ":", "^", "**"):
-        raise unreadable(formula, f"{token.text} cannot follow {before}; arithmetic goes in I(), as in I(x^-1)")
+        reason = f"{token.text} cannot follow {before}; arithmetic goes in I(), as in I(x^-1)"
+        raise unreadable(formula, reason, token.start)
+    if token.text != ")" and (i + 1 == len(tokens) or after in _OPERATORS - {"+", "-", "("}):
+        raise unreadable(formula, f"{token.text} needs a term after it", token.start)
+    if depth < 0:
+        raise unreadable(formula, "a bracket is not opened", token.start)
 
 
 def _expand(text: str, formula: str, atoms: dict[str, Atom]) -> list[tuple[str, ...]]:

@@ -10,11 +10,15 @@ from formulaic import transforms
 from robfit.arrays import Array
 from robfit.errors import RobfitError, suggestion
 from robfit.inputs.columns import Values
+from robfit.inputs.excerpts import excerpt
 from robfit.inputs.expressions import Call, Node, Variable, walk
-from robfit.inputs.factors import Factor, label
-from robfit.inputs.limits import check_size
+from robfit.inputs.factors import Factor
+from robfit.inputs.levels import State, cut, factor, interaction, relevel
+from robfit.inputs.limits import MAX_COLUMNS, check_size
+from robfit.inputs.splines import b_spline, natural_spline, place_knots
 
-State = dict[str, Any]
+# R's seq lets its last step overshoot by this share of a step.
+_SEQUENCE_SLACK = 1e-10
 
 
 def _numbers(value: Any) -> Any:
@@ -75,28 +79,6 @@ def _ifelse(test: Any, yes: Any, no: Any) -> Values:
     return np.where(np.isnan(truth), np.nan, np.where(truth != 0, _numbers(yes), _numbers(no)))
 
 
-def _factor(x: Any, levels: Any = None, *, ordered: bool = False) -> Factor:
-    """R's factor. Ordered or not, its levels are compared with the first."""
-    factor = x if isinstance(x, Factor) else Factor.from_values(_column(x))
-    if levels is None:
-        return factor
-    if not isinstance(levels, list):
-        raise RobfitError("levels must be a list, as in levels = c('low', 'high')")
-    wanted = list(dict.fromkeys(map(label, levels)))
-    for text, count in zip(factor.labels, factor.counts(), strict=True):
-        if count and text not in wanted:
-            raise RobfitError(f"the data has the level {text!r}; add it to levels")
-    return factor.select([factor.labels.index(text) for text in wanted if text in factor.labels])
-
-
-def _relevel(x: Any, ref: Any, *, state: State) -> Factor:
-    """R's relevel. New rows need not include the baseline."""
-    if state:
-        return _factor(x)
-    state["baseline"] = ref
-    return _factor(x).starting_at(ref, "the column")
-
-
 def _column(x: Any) -> Array:
     """The argument of a function that takes one numeric column."""
     values = _numbers(x)
@@ -126,35 +108,78 @@ def _poly(x: Any, degree: Any = 1, *, raw: bool = False, state: State) -> Array:
     return np.asarray(basis)
 
 
-def _knots(knots: Any) -> list[float]:
-    """One knot or several, in order."""
-    return sorted(np.atleast_1d(knots).astype(np.float64).tolist())
+def _vector(values: Any) -> Array:
+    """One number or a list of them."""
+    vector = np.atleast_1d(values)
+    if vector.dtype.kind not in "fiub" or vector.ndim > 1 or len(vector) > MAX_COLUMNS:
+        raise RobfitError("it needs a number or a list of numbers, such as c(2, 5)")
+    return vector.astype(np.float64)
 
 
-def _bs(x: Any, df: Any = None, knots: Any = None, degree: Any = 3, *, state: State) -> Array:
+def _knots(x: Array, df: Any, least: int, knots: Any, boundary: Any, state: State) -> Array:
+    """The knots of a spline that has `least` columns without inner ones."""
+    if not state:
+        count = 0 if df is None else _width(df, x, state) - least
+        if count < 0:
+            raise RobfitError(f"df must be at least {least}")
+        inner = None if knots is None else _vector(knots)
+        ends = None if boundary is None else _vector(boundary)
+        check_size(len(x), least + (count if inner is None else len(inner)), "ask for fewer knots")
+        state["knots"] = place_knots(x, count, inner, ends)
+    return np.asarray(state["knots"])
+
+
+def _bs(
+    x: Any,
+    df: Any = None,
+    knots: Any = None,
+    degree: Any = 3,
+    intercept: bool = False,
+    Boundary_knots: Any = None,
+    *,
+    state: State,
+) -> Array:
     """R's bs."""
     x = _column(x)
-    basis = transforms.basis_spline(
-        x,
-        df=None if df is None else _width(df, x, state),
-        knots=None if knots is None else _knots(knots),
-        degree=_width(degree, x, state),
-        extrapolation="extend",
-        _state=state,
-    )
-    return np.column_stack([column for key, column in basis.items() if key != 0])
+    degree = _width(degree, x, state)
+    return b_spline(x, _knots(x, df, degree + bool(intercept), knots, Boundary_knots, state), degree, intercept)
 
 
-def _ns(x: Any, df: Any = None, knots: Any = None, *, state: State) -> Array:
-    """Natural cubic splines on the knots of R's ns: the same curves, in another basis."""
+def _ns(
+    x: Any, df: Any = None, knots: Any = None, intercept: bool = False, Boundary_knots: Any = None, *, state: State
+) -> Array:
+    """R's ns."""
     x = _column(x)
-    if not state and knots is None:
-        knots = np.quantile(x, np.linspace(0, 1, _width(1 if df is None else df, x, state) + 1)[1:-1])
-    inner = state.setdefault("inner", None if knots is None else _knots(knots))
-    if not inner:
-        return x
-    basis = transforms.natural_cubic_spline(x, knots=inner, _state=state)
-    return np.column_stack(list(basis.values())[1:])
+    return natural_spline(x, _knots(x, df, 1 + bool(intercept), knots, Boundary_knots, state), intercept)
+
+
+def _concatenate(*items: Any) -> list[Any]:
+    """R's c, of single values and of other lists."""
+    flat = [part for item in items for part in (item if isinstance(item, list) else [item])]
+    if any(isinstance(item, Factor) or np.ndim(item) for item in flat):
+        raise RobfitError("c() lists single values, not columns")
+    return [np.asarray(item).item() for item in flat]
+
+
+def _sequence(from_: Any, to: Any, by: Any = None, length_out: Any = None) -> list[float]:
+    """R's seq and its colon."""
+    if any(isinstance(value, Factor | list | str) or np.ndim(value) for value in (from_, to, by, length_out)):
+        raise RobfitError("a sequence runs between two numbers, as in 1:3 or seq(0, 10, by = 2)")
+    if by is None:
+        by = 1.0 if to >= from_ else -1.0
+    count = np.floor(np.divide(to - from_, by) + _SEQUENCE_SLACK) + 1 if length_out is None else length_out
+    if not 1 <= count <= MAX_COLUMNS:
+        raise RobfitError(f"a sequence must have from 1 to {MAX_COLUMNS:,} numbers")
+    values = from_ + by * np.arange(count) if length_out is None else np.linspace(from_, to, int(count))
+    return list(values.tolist())
+
+
+def _quantile(x: Any, probs: Any = None, na_rm: bool = True, *, state: State) -> Any:
+    """R's quantile, of the fitted rows."""
+    if not state:
+        values = np.quantile(_column(x), np.linspace(0, 1, 5) if probs is None else _vector(probs))
+        state["value"] = values.tolist() if len(values) > 1 else values[0]
+    return state["value"]
 
 
 def _scale(x: Any, center: Any = True, scale: Any = True, *, state: State) -> Array:
@@ -215,9 +240,11 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     **{name: _arithmetic(function) for name, function in _ROUGH_UFUNCS.items()},
     **{name: partial(_compare, function) for name, function in _COMPARISONS.items()},
     **{"&": partial(_connect, np.logical_and), "|": partial(_connect, np.logical_or), "%in%": _among},
-    **{"factor": _factor, "relevel": _relevel, "ifelse": _ifelse, "poly": _poly, "bs": _bs, "ns": _ns},
+    **{"factor": factor, "relevel": relevel, "interaction": interaction, "cut": cut},
+    **{"ifelse": _ifelse, "poly": _poly, "bs": _bs, "ns": _ns},
+    **{"c": _concatenate, "seq": _sequence, "quantile": _quantile},
+    "range": _summary(lambda x: [x.min(), x.max()]),
     "!": lambda x: _compare(np.equal, _numbers(x), 0),
-    "c": lambda *items: [np.asarray(item).item() for item in items],
     "round": lambda x, digits=0: np.round(_numbers(x), int(digits)),
     "as.integer": _arithmetic(np.trunc),
 }
@@ -252,6 +279,6 @@ def check_functions(node: Node, source: str) -> None:
             remedy = _REFUSALS.get(call.function) or (
                 f"compute it as a column, or use another function: {suggestion(call.function, names)}"
             )
-            raise RobfitError(f"{source!r} calls {call.function}(), which formulas do not have; {remedy}")
+            raise RobfitError(f"{excerpt(source)} calls {call.function}(), which formulas do not have; {remedy}")
         if call.function == "factor" and any(isinstance(a, Variable) for a in call.arguments[1:]):
-            raise RobfitError(f"cannot use {source!r}: {_BASELINE}")
+            raise RobfitError(f"cannot use {excerpt(source)}: {_BASELINE}")

@@ -15,12 +15,14 @@ from robfit.arrays import Array
 from robfit.errors import RobfitError
 from robfit.inputs.columns import Columns, Values, take
 from robfit.inputs.evaluation import Scope, evaluate_atom, not_finite
+from robfit.inputs.excerpts import excerpt
 from robfit.inputs.expressions import Call, Variable, variables
 from robfit.inputs.factors import Factor
 from robfit.inputs.formulas import Atom, Coding, RightSide, codings
 from robfit.inputs.frames import as_frame
-from robfit.inputs.functions import State
+from robfit.inputs.levels import State
 from robfit.inputs.limits import MAX_COLUMNS, MAX_CROSSED_FACTORS, check_size
+from robfit.inputs.omissions import Omissions, find_omissions, is_droppable
 from robfit.inputs.rows import RowNames, row_blocks
 from robfit.inputs.sample import Sample, complete_rows, read_variable
 
@@ -30,10 +32,11 @@ Column = tuple[tuple[int, int | None], ...]
 
 @dataclass(frozen=True)
 class Recipe:
-    """All that is needed to build the same columns from other rows."""
+    """All that is needed to build the same columns from other rows. `columns` includes the aliased ones."""
 
     side: RightSide
-    columns: tuple[Column, ...]
+    columns: Mapping[str, Column]
+    omissions: Omissions | None
     states: dict[Call, State]
     members: Mapping[Variable, Sequence[str]]
     variable_levels: Mapping[Variable, Sequence[Any]]
@@ -53,9 +56,11 @@ class Terms:
     intercept
         Whether there is one. It is column 0.
     groups
-        The columns of each of the formula's terms, the intercept aside.
+        The columns of each of the formula's terms, the intercept aside. A term with none left is not here.
     variables
         The data's columns that the terms use.
+    dropped
+        Why each aliased column of a factor or an interaction was left out, and each term that has no column left.
     """
 
     matrix: Array
@@ -63,16 +68,34 @@ class Terms:
     intercept: bool
     groups: Mapping[str, tuple[int, ...]]
     variables: tuple[str, ...]
+    dropped: Mapping[str, str]
     recipe: Recipe = field(repr=False)
 
     def evaluate(self, frame: pd.DataFrame) -> Array:
-        """The (m, p) matrix of new rows, transformed as the fitted rows were; NaN where one is incomplete."""
+        """The (m, p) matrix of new rows, transformed as the fitted rows were; NaN where one is incomplete.
+
+        A row that would need a dropped column is an error.
+        """
+        matrix, omissions = self._every_column(frame), self.recipe.omissions
+        if omissions is None:
+            return matrix
+        omissions.check(matrix, RowNames(as_frame(frame).index))
+        return np.delete(matrix, omissions.relations.aliased, axis=1)
+
+    def estimable(self, frame: pd.DataFrame) -> Array:
+        """The mask of new rows that need no dropped column."""
+        if self.recipe.omissions is None:
+            return np.ones(len(frame), dtype=bool)
+        return ~self.recipe.omissions.relations.broken(self._every_column(frame)).any(axis=1)
+
+    def _every_column(self, frame: pd.DataFrame) -> Array:
+        """The matrix of new rows, with the dropped columns too."""
         recipe, columns = self.recipe, Columns(as_frame(frame))
         read = {variable: self._read(columns, variable) for variable in recipe.side.variables}
         complete = complete_rows(list(read.values()), len(columns.frame))
         rows = np.flatnonzero(complete)
         if len(rows) == 0:
-            return np.full((len(complete), len(self.names)), np.nan)
+            return np.full((len(complete), len(recipe.columns)), np.nan)
         whole = len(rows) == len(complete)
         name_rows = RowNames(columns.frame.index, rows)
         scope = Scope(read if whole else {v: take(x, rows) for v, x in read.items()}, deepcopy(recipe.states))
@@ -80,10 +103,10 @@ class Terms:
         for k, value in enumerate(values):
             if isinstance(value, Factor):
                 values[k] = value.matched(recipe.atom_levels[k], recipe.side.atoms[k].name, name_rows)
-        matrix = _fill(recipe.columns, values, self.names, len(rows), name_rows)
+        matrix = _fill(recipe.columns, values, len(rows), name_rows)
         if whole:
             return matrix
-        padded = np.full((len(complete), len(self.names)), np.nan, order="F")
+        padded = np.full((len(complete), len(recipe.columns)), np.nan, order="F")
         padded[rows] = matrix
         return padded
 
@@ -102,9 +125,11 @@ class Terms:
         return values
 
 
-def build_terms(side: RightSide, sample: Sample, reference: Mapping[str, object], role: str) -> Terms:
-    """Evaluate a right-hand side on the rows used. `role` names it in messages."""
-    scope = Scope(sample.values, {})
+def build_terms(
+    side: RightSide, sample: Sample, states: dict[Call, State], reference: Mapping[str, object], role: str
+) -> Terms:
+    """Evaluate a right-hand side on the rows used, starting from some `states`. `role` names it in messages."""
+    scope = Scope(sample.values, states)
     values = [evaluate_atom(atom, scope, sample.name_rows) for atom in side.atoms]
     widths = [_width(value) for value in values]
     factors = frozenset(k for k, value in enumerate(values) if isinstance(value, Factor))
@@ -114,40 +139,62 @@ def build_terms(side: RightSide, sample: Sample, reference: Mapping[str, object]
             values[k] = _arranged(side.atoms[k], value, reference, sample)
     coded = codings(side.terms, side.intercept, factors)
     p = side.intercept + sum(prod(widths[k] - less for k, less in c) for term in coded for c in term)
-    if p > MAX_COLUMNS or p >= sample.n:
+    droppable = any(is_droppable(term, values) for term in side.terms)
+    if p > MAX_COLUMNS or (p >= sample.n and not droppable):
         _refuse_width(side, widths, factors, p, sample, role)
     check_size(sample.n, p, "use fewer terms or rows")
 
-    columns: list[Column] = [()] * side.intercept
-    names = ["Intercept"] * side.intercept
-    groups = {}
-    for term, term_codings in zip(side.terms, coded, strict=True):
-        start = len(columns)
-        for coding in term_codings:
-            for name, column in _columns(coding, side.atoms, values, sample):
-                names.append(name)
-                columns.append(column)
-        groups[_term_name(side, term)] = tuple(range(start, len(columns)))
-    if len(set(names)) < len(names) or len(groups) < len(side.terms):
-        twice = Counter([*names, *(_term_name(side, term) for term in side.terms)]).most_common(1)[0][0]
-        raise RobfitError(f"two terms of {role} would both be named {twice!r}; rename the column, or drop one")
+    columns, owners = _layout(side, coded, values, sample, role)
+    matrix = _fill(columns, values, sample.n, sample.name_rows)
+    omissions = find_omissions(matrix, list(columns), owners, side, values, role)
+    dropped = dict(omissions.causes) if omissions else {}
+    kept = {name: column for name, column in columns.items() if name not in dropped}
+    if len(kept) >= sample.n:
+        _refuse_width(side, widths, factors, p, sample, role)
+    if not kept:
+        raise RobfitError(f"every column of {role} is zero in the rows used; add an intercept")
+    if omissions:
+        sample.notes.extend(omissions.notes())
+        del matrix
+        matrix = _fill(kept, values, sample.n, sample.name_rows)
+
+    term_names = {name: side.term_name(term) for name, term in zip(columns, owners, strict=True) if term}
+    groups: dict[str, tuple[int, ...]] = {}
+    for j, name in enumerate(kept):
+        if name in term_names:
+            groups[term_names[name]] = (*groups.get(term_names[name], ()), j)
+    dropped |= {term_names[name]: cause for name, cause in dropped.items() if term_names[name] not in groups}
     members = {variable: sample.members[variable] for variable in side.variables}
     recipe = Recipe(
         side,
-        tuple(columns),
+        columns,
+        omissions,
         scope.states,
         members,
         {v: x.levels for v in side.variables if isinstance(x := sample.values[v], Factor)},
         {k: x.levels for k, x in enumerate(values) if isinstance(x, Factor)},
     )
-    matrix = _fill(columns, values, names, sample.n, sample.name_rows)
     used = tuple(dict.fromkeys(name for group in members.values() for name in group))
-    return Terms(matrix, tuple(names), side.intercept, groups, used, recipe)
+    return Terms(matrix, tuple(kept), side.intercept, groups, used, dropped, recipe)
 
 
-def _term_name(side: RightSide, term: Sequence[int]) -> str:
-    """A term as results show it."""
-    return ":".join(side.atoms[k].name for k in term)
+def _layout(
+    side: RightSide, coded: Sequence[Sequence[Coding]], values: Sequence[Values], sample: Sample, role: str
+) -> tuple[dict[str, Column], list[tuple[int, ...]]]:
+    """Every column by its name, and the term that each belongs to."""
+    named: list[tuple[str, Column]] = [("Intercept", ())] if side.intercept else []
+    owners: list[tuple[int, ...]] = [()] if side.intercept else []
+    for term, term_codings in zip(side.terms, coded, strict=True):
+        for coding in term_codings:
+            columns = _columns(coding, side.atoms, values, sample)
+            named.extend(columns)
+            owners.extend(term for _ in columns)
+    for names in ([name for name, _ in named], map(side.term_name, side.terms)):
+        if twice := [name for name, count in Counter(names).items() if count > 1]:
+            raise RobfitError(
+                f"two terms of {role} would both be named {excerpt(twice[0])}; rename the column, or drop one"
+            )
+    return dict(named), owners
 
 
 def _width(value: Values) -> int:
@@ -162,10 +209,10 @@ def _cause(side: RightSide, widths: Sequence[int], factors: frozenset[int]) -> s
     widest = max(side.terms, key=lambda term: prod(widths[k] for k in term), default=())
     if not factors.intersection(widest):
         return "use fewer terms or more rows"
-    name, size = _term_name(side, widest), prod(widths[k] for k in widest)
+    name, size = excerpt(side.term_name(widest)), prod(widths[k] for k in widest)
     if len(widest) > 1:
-        return f"{name!r} alone has {size:,} combinations; cross fewer factors, or merge their levels"
-    return f"{name!r} has {size:,} levels; leave it out if it identifies rows, or merge its levels"
+        return f"{name} alone has {size:,} combinations; cross fewer factors, or merge their levels"
+    return f"{name} has {size:,} levels; leave it out if it identifies rows, or merge its levels"
 
 
 def _check_least_size(side: RightSide, widths: Sequence[int], factors: frozenset[int], n: int) -> None:
@@ -176,7 +223,7 @@ def _check_least_size(side: RightSide, widths: Sequence[int], factors: frozenset
     for term in side.terms:
         if (crossed := len(factors.intersection(term))) > MAX_CROSSED_FACTORS:
             raise RobfitError(
-                f"{_term_name(side, term)!r} crosses {crossed} factors, and the limit is "
+                f"{excerpt(side.term_name(term))} crosses {crossed} factors, and the limit is "
                 f"{MAX_CROSSED_FACTORS}; cross fewer"
             )
 
@@ -208,7 +255,7 @@ def _arranged(atom: Atom, factor: Factor, reference: Mapping[str, object], sampl
     factor = factor.occupied()
     if len(factor.levels) < 2:
         raise RobfitError(
-            f"{atom.name!r} has the one level {factor.labels[0]!r} in the {sample.n:,} rows used, so there "
+            f"{excerpt(atom.name)} has the one level {factor.labels[0]!r} in the {sample.n:,} rows used, so there "
             "is nothing to compare it with; remove it from the formula"
         )
     column = referenced_column(atom)
@@ -237,9 +284,7 @@ def _columns(
     ]
 
 
-def _fill(
-    columns: Sequence[Column], values: Sequence[Values], names: Sequence[str], n: int, name_rows: RowNames
-) -> Array:
+def _fill(columns: Mapping[str, Column], values: Sequence[Values], n: int, name_rows: RowNames) -> Array:
     """Write each column once, straight into the matrix, and check that it is finite."""
 
     def part(k: int, j: int | None, rows: slice) -> Array:
@@ -252,7 +297,7 @@ def _fill(
     with np.errstate(all="ignore"):
         for rows in row_blocks(n):
             block = matrix[rows]
-            for target, column in zip(block.T, columns, strict=True):
+            for target, column in zip(block.T, columns.values(), strict=True):
                 target[:] = part(*column[0], rows) if column else 1.0
                 for k, j in column[1:]:
                     target *= part(k, j, rows)
@@ -260,5 +305,5 @@ def _fill(
     if not finite:
         bad = ~np.isfinite(matrix)
         first = int(bad.any(axis=0).argmax())
-        raise not_finite(names[first], bad[:, first], name_rows)
+        raise not_finite(list(columns)[first], bad[:, first], name_rows)
     return matrix
