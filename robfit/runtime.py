@@ -56,8 +56,9 @@ class _SharedLimit:
     @staticmethod
     def _resize(sizes: dict[Any, int]) -> None:
         for pool, size in sizes.items():
+            # threadpoolctl heeds only the thread that set a size first, until that thread's claim is cleared.
+            pool.clear_controlling_thread(force=True)
             pool.set_num_threads(size)
-            # Until then, threadpoolctl ignores what any other thread sets.
             pool.clear_controlling_thread()
 
 

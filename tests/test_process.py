@@ -26,13 +26,8 @@ def blas_threads():
 
 @pytest.fixture
 def three_blas_threads():
-    before = threadpool_info()
-    # A thread that has ended has no hold on the limit, as a `with` block here would.
-    with ThreadPoolExecutor(1) as pool:
-        pool.submit(threadpool_limits, 3, "blas").result()
-    yield
-    with ThreadPoolExecutor(1) as pool:
-        pool.submit(threadpool_limits, before).result()
+    with threadpool_limits(3, "blas"):
+        yield
 
 
 def test_blas_is_held_until_the_last_thread_leaves(three_blas_threads):
