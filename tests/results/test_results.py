@@ -70,7 +70,7 @@ def test_the_tables_agree_with_each_other(result, errors):
     assert contrast.std_error**2 == pytest.approx(weights @ result.vcov(errors) @ weights)
     assert result.test("x", errors)["statistic"] == pytest.approx((location.estimate / location.std_error)["x"] ** 2)
     at_origin = result.predict({"x": [0], "g": ["a"]}, errors=errors).iloc[0]
-    np.testing.assert_allclose(at_origin, location.loc["Intercept", at_origin.index], atol=0.02)
+    np.testing.assert_allclose(at_origin, location.loc["Intercept", at_origin.index].astype(float), atol=0.02)
 
 
 def test_rows_keep_their_labels(result):
