@@ -191,6 +191,9 @@ class _Lineup:
             raise RobfitError(f"priors need a likelihood, which {listing(self.models)} lacks; drop them")
         for name in priors if isinstance(priors, Mapping) else ():
             if not any(name in own for own in names.values()):
+                for problem in self.problems.values():
+                    if name in problem.parameters.dropped:
+                        problem.parameters.position(name, "priors")
                 known = ["slopes", *(n for label in names for n in self.problems[label].parameters.names)]
                 raise RobfitError(
                     f"priors names {name!r}, which is not a parameter of {listing(names)}; {suggestion(name, known)}"

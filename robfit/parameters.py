@@ -1,7 +1,7 @@
 """The parameters as users know them, and the map to them from whitened `theta`."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -19,6 +19,8 @@ class Parameters:
     matrix: Array
     offset: Array
     power: Array
+    #: Why each aliased column is not among them.
+    dropped: Mapping[str, str] = field(default_factory=dict)
 
     @cached_property
     def names(self) -> tuple[str, ...]:
@@ -43,6 +45,8 @@ class Parameters:
         for names in (self.names, qualified):
             if name in names:
                 return names.index(name)
+        if name in self.dropped:
+            raise RobfitError(f"{where} names {name!r}, which {self.dropped[name]}; name only terms that tidy() lists")
         hint = suggestion(name, [*self.names, *also])
         raise RobfitError(f"{where} names {name!r}, which is not a parameter of this model; {hint}")
 

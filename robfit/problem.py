@@ -128,7 +128,8 @@ class Problem:
         power[self.p] = not isinstance(scale, ConstantScale)
         power[self.p + len(terms) :] = [shape.power for shape in shapes]
         parts = ("location",) * self.p + ("scale",) * len(terms) + ("shape",) * len(shapes)
-        return Parameters(parts, (*location.names, *terms, *(s.name for s in shapes)), matrix, offset, power)
+        names = (*location.names, *terms, *(s.name for s in shapes))
+        return Parameters(parts, names, matrix, offset, power, self.design.dropped)
 
     @cached_property
     def leverage(self) -> Array:

@@ -32,8 +32,13 @@ def _read(text: str, parameters: Parameters, unit: Array) -> Array:
     # Names may hold any character, so they are replaced first, the longest first.
     known = dict(zip(parameters.terms[::-1], range(len(parameters.terms))[::-1], strict=True))
     known |= {name: j for j, name in enumerate(parameters.names)}
-    names = "|".join(re.escape(name) for name in sorted(known, key=len, reverse=True))
-    code = re.sub(rf"(?<![\w.])`?({names})`?(?![\w\[.])", lambda m: f" _{known[m[1]]} ", text)
+    names = "|".join(re.escape(name) for name in sorted([*known, *parameters.dropped], key=len, reverse=True))
+
+    def stand_in(match: re.Match[str]) -> str:
+        name = match[1]
+        return f" _{parameters.position(name, 'the contrast') if name in parameters.dropped else known[name]} "
+
+    code = re.sub(rf"(?<![\w.])`?({names})`?(?![\w\[.])", stand_in, text)
 
     def value(node: ast.expr) -> Array:
         match node:
