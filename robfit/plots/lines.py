@@ -117,7 +117,12 @@ def _slice(request: Request, name: str, typical: dict[str, object]) -> _Slice:
     data = Positions.of(column)
 
     def at(values: object) -> pd.DataFrame:
-        return pd.DataFrame(typical | {name: values})
+        frame = pd.DataFrame(typical | {name: values})
+        # A combination that some model cannot estimate is left blank.
+        for entry in request.entries:
+            for terms in filter(None, (entry.design.location, entry.design.scale)):
+                frame[name] = frame[name].where(terms.estimable(frame))
+        return frame
 
     if data.levels is not None:
         return _Slice(data, np.arange(len(data.levels), dtype=float), at(data.levels), at(column.array))
