@@ -3,11 +3,10 @@
 from collections.abc import Callable
 
 import numpy as np
-import pandas as pd
 
 from robfit.arrays import Array
-from robfit.errors import RobfitError
 from robfit.inputs.frames import as_frame
+from robfit.inputs.weights import new_weights
 from robfit.likelihood import Likelihood
 from robfit.problem import Problem
 from robfit.runtime import slices, threaded
@@ -28,8 +27,8 @@ class Rows:
         frame = as_frame(data)
         self.likelihood, self.unit = problem.on_rows(frame, with_scale)
         self.index, self.error_unit = frame.index, self.unit
-        if with_scale and problem.design.weights is not None:
-            self.error_unit = self.unit / np.sqrt(_new_weights(frame, problem.specification.weights))
+        if with_scale and problem.specification.weights is not None:
+            self.error_unit = self.unit / np.sqrt(new_weights(frame, problem.specification.weights))
 
     def mean(self, theta: Array) -> Array:
         return self.centre + self.unit * self.likelihood.mean(theta)
@@ -60,17 +59,6 @@ def _quantiles(values: Array, places: Array) -> Array:
     places = np.clip(places * (count / ordered.shape[1]), 0, count - 1)
     below, above = (np.take_along_axis(ordered, step(places).astype(int), 1) for step in (np.floor, np.ceil))
     return np.where(2 * count > ordered.shape[1], below + (places % 1) * (above - below), np.nan).T
-
-
-def _new_weights(frame: pd.DataFrame, column: str | None) -> Array:
-    if column not in frame.columns:
-        raise RobfitError(
-            f"a new observation's spread depends on its weight; add the column {column!r} to the new data"
-        )
-    weights = pd.to_numeric(frame[column], errors="coerce").to_numpy(dtype=float, na_value=np.nan)
-    if (bad := ~(weights > 0) & frame[column].notna().to_numpy()).any():
-        raise RobfitError(f"weights must be positive numbers, but {column!r} has {frame[column][bad].iloc[0]!r}")
-    return weights
 
 
 def stratified(rng: np.random.Generator, count: int) -> Array:
