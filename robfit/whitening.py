@@ -82,8 +82,8 @@ def _refuse_redundant(R: Array, names: tuple[str, ...], where: str) -> None:
     others = [repr(names[i]) for i in np.flatnonzero(np.abs(recipe) > 1e-6)]
     cause = f"is a linear combination of {listing(others)}" if others else "does not vary"
     raise RobfitError(
-        f"{names[j]!r} is redundant in {where}: in the rows used it {cause}. Remove it, or merge the levels "
-        "that leave it empty."
+        f"{names[j]!r} is redundant in {where}: in the rows used it {cause}. Remove it; or, for powers or "
+        "products of a column far from zero, such as a year, write poly(year, 4) or center(year)."
     )
 
 
