@@ -24,6 +24,7 @@ _READING: dict[str, tuple[str, str]] = {
     "thousands": ("CHAR", "the mark between thousands"),
     "encoding": ("NAME", "for text in anything but UTF-8, UTF-16 and Windows-1252"),
     "header": ("LINE", "the line of the column names, from 1; 0 if there are none"),
+    "skip": ("ROWS", "the number of rows to leave out under the column names, such as units"),
     "footer": ("ROWS", "the number of rows to leave out at the end"),
     "missing": ("TEXT", "a cell that means missing, in place of NA, <NA>, . and #N/A; repeatable"),
     "sheet": ("NAME", "a workbook's sheet, by name or counted from 1"),
@@ -110,7 +111,7 @@ def _compare_arguments(parser: argparse.ArgumentParser) -> None:
 
     add = parser.add_argument_group("reading DATA, where the file leaves something open").add_argument
     for name, (metavar, purpose) in _READING.items():
-        kind, action = int if name in ("header", "footer") else str, "append" if name == "missing" else "store"
+        kind, action = int if name in ("header", "skip", "footer") else str, "append" if name == "missing" else "store"
         add(f"--{name}", type=kind, action=action, metavar=metavar, help=purpose)
 
 

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from decimal import Decimal
 from numbers import Real
 from typing import Any, Literal, TypeAlias
@@ -12,15 +12,27 @@ import pandas as pd
 
 from robfit.arrays import Array
 from robfit.errors import RobfitError, listing, suggestion
+from robfit.inputs.cells import Unreadable
+from robfit.inputs.collation import text_order
+from robfit.inputs.dates import Calendar, holds_dates, read_dates
+from robfit.inputs.excerpts import excerpt
 from robfit.inputs.factors import Factor, label
-from robfit.inputs.numerals import MISSING_NUMBERS, Ambiguous, is_number, plain_number, spelt_number
+from robfit.inputs.labels import label_codes
+from robfit.inputs.layout import MOST_SUBHEADS, NOTES
+from robfit.inputs.numerals import (
+    DRESSED_NUMBER,
+    MISSING_NUMBERS,
+    PLACEHOLDER,
+    Ambiguous,
+    is_number,
+    plain_number,
+    spelt_number,
+)
 from robfit.inputs.rows import RowNames
 
 Values: TypeAlias = Array | Factor
 Reading: TypeAlias = Literal["auto", "number", "factor"]
 
-_DRESSED_NUMBER = re.compile(r"[-+−–(<>≤≥~$€£¥\s]*[.,]?\d[\d.,'’\s]*(?:[eE][-+]?\d+)?[%$€£¥)*\s]*")
-_PLACEHOLDER = re.compile(r"\W+|#.*|unk.*|miss.*|n\.?[ad]\.?|not .*|no data|refused|error|tbd", re.IGNORECASE)
 _MARK_OPTIONS = (
     "decimal='.' or decimal=',' (--decimal) for its decimal mark, or thousands=',' or thousands='.' "
     "(--thousands) for its mark between thousands"
@@ -36,13 +48,26 @@ def quote(name: str) -> str:
     return "`" + name.replace("\\", "\\\\").replace("`", "\\`") + "`"
 
 
+def column_for(name: str, names: Collection[str]) -> str:
+    """The column that a name means: itself, or else the only one that differs from it in case alone."""
+    normal = unicodedata.normalize("NFC", name)
+    if normal in names or f"{name}[0]" in names:
+        return name
+    alike = [column for column in names if column.casefold() == normal.casefold()]
+    return alike[0] if len(alike) == 1 else name
+
+
 class Columns:
-    """A frame's columns by name, with the notes that reading them gives rise to."""
+    """A frame's columns by name, with the notes that reading them gives rise to.
+
+    `calendars` describes each column that has been counted in days.
+    """
 
     def __init__(self, frame: pd.DataFrame) -> None:
         self.frame = frame
         self.name_rows = RowNames(frame.index)
-        self.notes: list[str] = []
+        self.notes: list[str] = list(frame.attrs.get(NOTES, ()))
+        self.calendars: dict[str, Calendar] = {}
         self._keys: dict[str, list[Any]] = {}
         for key in frame.columns.tolist():
             self._keys.setdefault(unicodedata.normalize("NFC", str(key)), []).append(key)
@@ -50,7 +75,7 @@ class Columns:
 
     def members(self, name: str, user: str) -> list[str]:
         """The column of that name, or those of the 2-D array of that name. `user` is who asks."""
-        if (normal := unicodedata.normalize("NFC", name)) in self._keys:
+        if (normal := unicodedata.normalize("NFC", column_for(name, self._keys))) in self._keys:
             return [normal]
         members: list[str] = []
         while (member := f"{name}[{len(members)}]") in self._keys:
@@ -60,12 +85,17 @@ class Columns:
         remedy = suggestion(name, self.names) if self.names else "the data has no columns"
         if name in self.frame.index.names:
             remedy = "it is the index, which data.reset_index() turns into a column"
+        elif alike := [repr(c) for c in self.names if c.casefold() == name.casefold()]:
+            remedy = f"write whichever of {listing(alike)} you mean"
         elif longer := [c for c in self.names if quote(c) != c and name in re.findall(r"[\w.]+", c)]:
             remedy = f"did you mean {longer[0]!r}? A formula spells it with backticks: {quote(longer[0])}"
-        raise RobfitError(f"{user} uses {name!r}, which is not a column; {remedy}")
+        raise RobfitError(f"{user} uses {excerpt(name)}, which is not a column; {remedy}")
 
-    def read(self, name: str, reading: Reading) -> Values:
-        """A column's values, with NaN or the code -1 where they are missing. It may share their memory."""
+    def read(self, name: str, reading: Reading, first: str | None = None) -> Values:
+        """A column's values, with NaN or the code -1 where they are missing. It may share their memory.
+
+        `first` is the field that comes first in dates written as text, if that is known.
+        """
         keys = self._keys[name]
         if len(keys) > 1:
             raise RobfitError(f"the data has {len(keys)} columns named {name!r}; rename all but one")
@@ -74,6 +104,11 @@ class Columns:
         if isinstance(dtype, pd.ArrowDtype) and dtype.kind not in "iufb":
             series = series.array.__arrow_array__().to_pandas()
             dtype = series.dtype
+        if dtype == np.dtype(object) and len(series) and isinstance(cell := series.iloc[0], Unreadable):
+            raise RobfitError(
+                f"the column {name!r} could not be read from its file: {cell.cause}; leave it out of the model, "
+                "or save it as plain numbers or text"
+            )
         if dtype.kind == "c":
             raise RobfitError(f"{name!r} holds complex numbers; use their real part or their modulus")
         if reading != "factor" and dtype.kind in "iuf":
@@ -88,11 +123,30 @@ class Columns:
         levelled = isinstance(dtype, pd.CategoricalDtype) or factor.logical
         if reading == "factor" or (levelled and reading == "auto"):
             return factor
-        if not levelled and pd.api.types.infer_dtype(factor.levels[:_LEVELS_JUDGED]) in ("date", "datetime"):
-            return self._days(name, pd.to_datetime(series, utc=True))
+        if (codes := label_codes(factor)) is not None:
+            return codes
+        if holds_dates(factor):
+            return self._days(name, *read_dates(name, quote(name), factor, self.name_rows, first))
         if reading == "number":
             return self.numbers(name, factor)
         return self._judge(name, factor)
+
+    def read_again(self, name: str, fitted: Calendar | None) -> Array:
+        """New rows of a column that was fitted as numbers, or as the dates or durations that `fitted` describes."""
+        values = np.asarray(self.read(name, "number", fitted.first if fitted else None))
+        given = self.calendars.get(name)
+        before, now = (calendar.holds if calendar else "numbers" for calendar in (fitted, given))
+        present = values[~np.isnan(values)]
+        if before == now or len(present) == 0:
+            return values
+        # Plots draw along the fitted days themselves, which a design's frame holds as floats.
+        floats = self.frame[self._keys[name][0]].dtype.kind == "f"
+        if fitted and floats and fitted.earliest <= present.min() and present.max() <= fitted.latest:
+            return values
+        example = {"dates": ", such as '2024-01-31'", "durations": ", as pd.to_timedelta makes", "numbers": ""}
+        raise RobfitError(
+            f"{name!r} held {before} in the fit, and holds {now} in the new data; give {before}{example[before]}"
+        )
 
     def numbers(self, name: str, factor: Factor, remedy: str = "") -> Array:
         """The numbers that a column's cells spell; any other cell is an error."""
@@ -104,8 +158,10 @@ class Columns:
             fix = "correct that, or empty the cell if the value is missing"
             if any(map(is_number, cells)):
                 fix = f"write all its numbers alike and plainly, or read the file with {_MARK_OPTIONS}"
-            elif any(map(_PLACEHOLDER.fullmatch, cells)):
+            elif any(map(PLACEHOLDER.fullmatch, cells)):
                 fix += f" (for a file, missing={cells[0]!r} or --missing does so)"
+            elif (top := int(np.flatnonzero(stray)[-1]) + 1) <= min(MOST_SUBHEADS, len(stray) // 2) and stray[0]:
+                fix += f", or, if that is units or the like, read the file with skip={top} (--skip {top})"
             raise RobfitError(
                 f"the column {name!r} should hold numbers, but has {listing(map(repr, cells))} in "
                 f"{self.name_rows(np.isin(factor.codes, shown))}; {fix}{remedy}"
@@ -122,13 +178,18 @@ class Columns:
                     f"{label(spelt_number(cell, ','))}; read the file with {_MARK_OPTIONS}"
                 )
 
-    def _days(self, name: str, series: pd.Series) -> Array:
+    def _days(self, name: str, series: pd.Series, first: str | None = None) -> Array:
         """Dates and durations in days, as R counts its dates."""
         dates = series.dtype.kind == "M"
-        self.notes.append(f"{name!r} is counted in days{' since 1970-01-01' if dates else ''}.")
         if dates:
+            order = f", and is read with the {first} first" if first else ""
+            self.notes.append(f"{name!r} is counted in days since 1970-01-01{order}.")
             series = series.dt.tz_localize(None) - np.datetime64(0, "s")
-        return (series / np.timedelta64(1, "D")).to_numpy(dtype=np.float64, na_value=np.nan)
+        else:
+            self.notes.append(f"{name!r} is counted in days.")
+        days = series / np.timedelta64(1, "D")
+        self.calendars[name] = Calendar("dates" if dates else "durations", first, days.min(), days.max())
+        return days.to_numpy(dtype=np.float64, na_value=np.nan)
 
     def _judge(self, name: str, factor: Factor) -> Values:
         """Decide whether a column of text or Python objects holds numbers or levels."""
@@ -137,23 +198,23 @@ class Columns:
             return self.numbers(name, factor)
         cells = {i: text for i, text in enumerate(Factor(factor.codes, levels).labels) if not _absent(text)}
         plain = [i for i, text in cells.items() if plain_number(text) is not None]
-        dressed = [i for i, text in cells.items() if _DRESSED_NUMBER.fullmatch(text)]
+        dressed = [i for i, text in cells.items() if DRESSED_NUMBER.fullmatch(text)]
         if not (numeric := list({*plain, *dressed})):
             return factor
         counts = factor.counts()
         rows = counts[list(cells)].sum()
-        words = [cells[i] for i in cells.keys() - numeric if not _PLACEHOLDER.fullmatch(cells[i])]
+        words = [cells[i] for i in cells.keys() - numeric if not PLACEHOLDER.fullmatch(cells[i])]
         if 2 * counts[numeric].sum() < rows and len(numeric) <= min(_MOST_CODES, 2 * len(words)):
             return factor
         others = [cells[i] for i in cells.keys() - plain]
         codes = 2 * len(cells) <= rows and all(cells[i].isdigit() for i in plain)
-        doubtful = any(_PLACEHOLDER.fullmatch(text) or re.search(r"\d[.,]\d", text) for text in others)
+        doubtful = any(PLACEHOLDER.fullmatch(text) or re.search(r"\d[.,]\d", text) for text in others)
         if codes and len(cells) <= _MOST_CODES and not doubtful:
             self.notes.append(
                 f"{name!r} holds text ({listing(map(repr, sorted(cells.values())), most=_MOST_CODES)}), so "
                 f"it is taken as a factor; as.numeric({quote(name)}) would take it as numbers."
             )
-            return factor.select(sorted(cells, key=cells.__getitem__))
+            return factor.select(sorted(cells, key=lambda i: text_order(cells[i])))
         values = self.numbers(name, factor, f". If its values are categories, write factor({quote(name)})")
         if codes:
             raise RobfitError(

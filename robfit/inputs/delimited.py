@@ -3,7 +3,6 @@
 import csv
 import io
 import re
-import warnings
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 from itertools import islice
@@ -13,13 +12,31 @@ import clevercsv
 import pandas as pd
 
 from robfit.errors import RobfitError
-from robfit.inputs.layout import HEAD_ROWS, HEADER_OPTION, Row, count_remarks, extent, find_header, is_remark
+from robfit.inputs.filetypes import mistaken
+from robfit.inputs.layout import (
+    HEAD_ROWS,
+    HEADER_OPTION,
+    Found,
+    Place,
+    Row,
+    count_remarks,
+    count_subheads,
+    extent,
+    find_header,
+    is_remark,
+)
 from robfit.inputs.numerals import is_ambiguous, is_number, proven_marks, settle
 
 _ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "cp1252"]
 _ENCODING_OPTION = "name its encoding, as in encoding='shift_jis' (--encoding shift_jis)"
 _LINE = re.compile(rb"[^\n]*\n|[^\n]+")
 _TAIL_LINES = 20
+# Before 3.1, pandas by default keeps 17 digits, leading zeros among them. Since then it deprecates the option.
+_OLD_PANDAS = tuple(map(int, pd.__version__.split(".")[:2])) < (3, 1)
+_EVERY_DIGIT = {"float_precision": "round_trip"} if _OLD_PANDAS else {}
+_ROW_NAMES_NOTE = (
+    "The file's header has one name fewer than its rows have cells, so the first cells are taken as R's row names."
+)
 
 
 def as_utf8(raw: bytes, encoding: str | None) -> bytes:
@@ -27,21 +44,21 @@ def as_utf8(raw: bytes, encoding: str | None) -> bytes:
     if encoding or not raw.isascii() or b"\0" in raw:
         encoding = encoding or chardet.detect(raw, max_bytes=len(raw), include_encodings=_ENCODINGS)["encoding"]
         try:
-            raw = raw.decode(encoding or "utf-8").removeprefix("\ufeff").encode()
+            text = raw.decode(encoding or "utf-8").removeprefix("\ufeff").encode()
         except LookupError:
             raise RobfitError(f"there is no encoding {encoding!r}; {_ENCODING_OPTION}") from None
         except UnicodeError:
-            raise _not_text(encoding) from None
-        if b"\0" in raw:
-            raise _not_text(encoding)
+            raise mistaken(raw) or _not_text(encoding) from None
+        if b"\0" in text:
+            raise mistaken(raw) or _not_text(encoding)
+        raw = text
     return raw.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in raw else raw
 
 
 def _not_text(encoding: str | None) -> RobfitError:
     """The error for bytes that are not text in this encoding."""
     return RobfitError(
-        f"it is not {encoding or 'plain'} text; {_ENCODING_OPTION}, or, if it is a workbook or the like, "
-        "give the file its usual suffix or save it as CSV"
+        f"it is not {encoding or 'plain'} text; {_ENCODING_OPTION}, or, if it is in another format, save it as CSV"
     )
 
 
@@ -120,40 +137,38 @@ def _separator(data: bytes) -> str:
     return (dialect and dialect.delimiter) or "\t"
 
 
-def read_delimited(
-    data: bytes,
-    sep: str | None,
-    decimal: str | None,
-    header: int | None,
-    footer: int | None,
-    missing: Collection[str],
-) -> tuple[pd.DataFrame, Row | None]:
-    """A text's table with its columns numbered, and their names."""
-    whole = _Text(data, sep or _separator(data))
-    head = list(islice(whole.rows(), HEAD_ROWS + (header or 0)))
+def read_delimited(data: bytes, sep: str | None, decimal: str | None, place: Place, missing: Collection[str]) -> Found:
+    """A text's table."""
+    whole, header = _Text(data, sep or _separator(data)), place.header
+    head = list(islice(whole.rows(), HEAD_ROWS + (header or 0) + (place.skip or 0)))
     rows = [row for _, row in head]
     if header:
         header = next((i + 1 for i, (line, _) in enumerate(head) if line >= header), header)
-    at = find_header(rows, header, aligned=whole.sep == " ")
+    at = find_header(rows[: HEAD_ROWS + (header or 0)], header, aligned=whole.sep == " ")
     first = at + 1
-    if first < len(rows) and re.fullmatch(r"[-=:+_]+", "".join(rows[first])):
+    if place.skip is None and first < len(rows) and re.fullmatch(r"[-=:+_]+", "".join(rows[first])):
         first += 1
-    body = whole.after(head[first - 1][0] if first else 0).without_footer(footer)
+    subheads = rows[first : first + count_subheads(rows[first:])] if place.skip is None else []
+    first = min(first + (place.skip or len(subheads)), len(rows))
+    body = whole.after(head[first - 1][0] if first else 0).without_footer(place.footer)
     sample = [row for _, row in islice(body.rows(), HEAD_ROWS) if extent(row)]
     if not sample:
-        raise RobfitError(f"it has no rows of data below its line {at + 1}; {HEADER_OPTION}")
+        raise RobfitError(f"it has no rows of data below its line {max(first, at + 1)}; {HEADER_OPTION}")
     if at < 0:
-        return _parse(body, max(map(extent, sample)), sample, decimal, missing), None
+        return Found(_parse(body, max(map(extent, sample)), sample, decimal, missing), None, subheads)
     names, title = list(rows[at]), next(whole.after(head[at][0] - 1).lines()).rstrip("\n")
     if whole.sep == " ":
         names = _aligned_names(title, names, {len(row) for row in sample})
     if whole.sep == " " and (cut := _cut_at_gutters(title, body, len(names))):
-        return read_delimited(cut.encode(), "\t", decimal, 1, 0, missing)
+        return read_delimited(cut.encode(), "\t", decimal, Place(1, 0, 0), missing)._replace(subheads=subheads)
+    notes = []
     # R's write.table gives its row names no header. Unquoted and with commas, decimal commas are likelier.
     if (whole.sep in " \t" or title.startswith('"')) and _has_row_names(sample, len(names)):
+        _check_row_names(title, names, body, sample)
         names = ["", *names]
+        notes.append(_ROW_NAMES_NOTE)
     width = max(extent(names), min(len(names), max(map(extent, sample))))
-    return _parse(body, width, sample, decimal, missing), names
+    return Found(_parse(body, width, sample, decimal, missing), names, subheads, notes)
 
 
 def _aligned_names(title: str, words: list[str], widths: set[int]) -> list[str]:
@@ -168,6 +183,24 @@ def _has_row_names(sample: list[Row], named: int) -> bool:
     """Whether the rows have a cell more than the header, the first being different in each."""
     longer = all(len(row) == named + 1 for row in sample) and any(row[-1] for row in sample)
     return longer and len({row[0] for row in sample}) == len(sample)
+
+
+def _check_row_names(title: str, names: list[str], body: _Text, sample: list[Row]) -> None:
+    """Refuse to take the first cells as row names if they may as well be data under a header that lacks a name."""
+    firsts = [row[0] for row in sample]
+    quoted = next(line for line in body.lines() if line.strip()).lstrip().startswith('"')
+    counted = firsts == [str(i) for i in range(1, len(firsts) + 1)]
+    joined = [name for name in names if re.search(r"[\s,;|]", name) and f'"{name}"' not in title]
+    if joined:
+        remedy = f"if {joined[0]!r} is two names, put the separator between them"
+    elif quoted or counted or not all(map(is_number, firsts)):
+        return
+    else:
+        remedy = "add the name that is lacking"
+    raise RobfitError(
+        f"its header ({title[:60]!r}) names {len(names)} of the {len(names) + 1} cells in each row; {remedy}, "
+        "and if the first cells are row names, begin the header with a name for them"
+    )
 
 
 def _cut_at_gutters(title: str, body: _Text, named: int) -> str | None:
@@ -200,23 +233,26 @@ def _parse(body: _Text, width: int, sample: list[Row], decimal: str | None, miss
     """Read the rows of data. Pandas converts what it safely can, and the other columns are settled after."""
     hints = {} if decimal else _decimal_hints(sample, body.sep)
     mark = decimal or hints.get(".")
-    full = max(width, *map(len, sample))
+    # Pandas refuses any line with too many cells but the first, which it would cut short with a warning.
+    full = max(width, *(len(row) for _, row in islice(body.rows(), HEAD_ROWS)))
     doubtful = [] if mark else [j for row in sample for j, cell in enumerate(row) if is_ambiguous(cell)]
     try:
-        with warnings.catch_warnings(action="error", category=pd.errors.ParserWarning):
-            frame = pd.read_csv(
-                body.stream(),
-                sep=r"\s+" if body.sep == " " else body.sep,
-                names=range(full),
-                index_col=False,
-                dtype=dict.fromkeys(doubtful, object),
-                decimal=mark if mark and mark != body.sep else ".",
-                na_values=list(missing),
-                keep_default_na=False,
-                skipinitialspace=True,
-                low_memory=False,
-            )
-    except (pd.errors.ParserError, pd.errors.ParserWarning) as error:
+        frame = pd.read_csv(
+            body.stream(),
+            sep=r"\s+" if body.sep == " " else body.sep,
+            names=range(full),
+            index_col=False,
+            dtype=dict.fromkeys(doubtful, object),
+            decimal=mark if mark and mark != body.sep else ".",
+            na_values=list(missing),
+            keep_default_na=False,
+            skipinitialspace=True,
+            low_memory=False,
+            **_EVERY_DIGIT,
+        )
+    except pd.errors.ParserError as error:
+        if "out of memory" in str(error):
+            raise MemoryError from None
         if "EOF inside string" not in str(error):
             body.check_widths(width)
         raise _open_quote() from None

@@ -1,7 +1,7 @@
 """From a formula and a frame to the arrays that every estimator works on."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import product
 from math import prod
@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 
 from robfit.arrays import Array
 from robfit.errors import RobfitError, listing
-from robfit.inputs.columns import Columns, Values, quote
+from robfit.inputs.columns import Columns, Values, column_for, quote
 from robfit.inputs.evaluation import Scope, level_states
 from robfit.inputs.excerpts import excerpt
 from robfit.inputs.expressions import Variable, variables
@@ -118,6 +118,8 @@ class _Request:
     def __init__(self, spec: Specification, frame: pd.DataFrame) -> None:
         _check_types(spec)
         columns = Columns(as_frame(frame))
+        spec = _respelt(spec, columns.names)
+        self.reference = spec.reference or {}
         self.reserved = tuple(name for name in (spec.weights, spec.cluster) if name is not None)
         self.response, self.location = parse_formula(spec.formula, columns.names, self.reserved)
         self.outcomes = tuple(variable.name for variable in variables(self.response.node))
@@ -147,7 +149,10 @@ class _Request:
         for name in spec.reference or ():
             columns.members(str(name), "reference")
         self._check_response_stays_left()
-        self.survey = Survey(columns, users, self.weights)
+        predictors = {variable for side in self.sides.values() for variable in side.variables}
+        self.survey = Survey(
+            columns, users, self.weights, [v for v in variables(self.response.node) if v not in predictors]
+        )
 
     def _check_response_stays_left(self) -> None:
         """Refuse a model that explains the response by itself."""
@@ -158,6 +163,16 @@ class _Request:
                     raise RobfitError(
                         f"{role} has the response among its predictors, in {excerpt(atom.name)}; remove that term"
                     )
+
+
+def _respelt(spec: Specification, names: Sequence[str]) -> Specification:
+    """A specification whose options spell their columns in the data's case."""
+    return replace(
+        spec,
+        weights=spec.weights and column_for(spec.weights, names),
+        cluster=spec.cluster and column_for(spec.cluster, names),
+        reference={column_for(str(name), names): level for name, level in (spec.reference or {}).items()},
+    )
 
 
 def _check_types(spec: Specification) -> None:
@@ -197,7 +212,7 @@ def build_design(spec: Specification, frame: pd.DataFrame, keep: Array | None = 
     """
     request = _Request(spec, frame)
     sample = request.survey.sample(keep)
-    reference = spec.reference or {}
+    reference = request.reference
     y = response_values(request.response, sample)
     check_spellings(sample)
 

@@ -4,14 +4,14 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from statistics import median_low
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from robfit.errors import RobfitError
+from robfit.errors import RobfitError, listing
 from robfit.inputs.factors import label
-from robfit.inputs.numerals import MISSING_NUMBERS, is_number
+from robfit.inputs.numerals import DRESSED_NUMBER, MISSING_NUMBERS, PLACEHOLDER, is_number
 
 Row = Sequence[Any]
 """A line's cells, with "" for an empty one."""
@@ -21,6 +21,28 @@ HEADER_OPTION = "give the line of the column names as header=N (--header N), or 
 
 _SUMMARY = re.compile(r"(grand |sub)?totals?|sum|summe|gesamt|mean|average|all|overall", re.IGNORECASE)
 _NOTE = re.compile(r"(notes?|sources?):", re.IGNORECASE)
+_UNIT = re.compile(r"\(.*\)|\[.*\]")
+# Survey tools write two rows under the names, and data loggers up to three.
+MOST_SUBHEADS = 4
+NOTES = "robfit notes"
+"""The key in a frame's ``attrs`` of the sentences on how its file was read."""
+
+
+class Place(NamedTuple):
+    """The user's word on where the table lies: the line of its names, and the rows to leave out below and last."""
+
+    header: int | None
+    skip: int | None
+    footer: int | None
+
+
+class Found(NamedTuple):
+    """A table with its columns numbered, their names, the rows passed over under those, and any other note."""
+
+    frame: pd.DataFrame
+    names: Row | None
+    subheads: Sequence[Row] = ()
+    notes: Sequence[str] = ()
 
 
 def extent(row: Row) -> int:
@@ -83,7 +105,8 @@ def find_header(rows: Sequence[Row], header: int | None, aligned: bool = False) 
 
     def merit(i: int) -> tuple[int, bool, int]:
         row = rows[i]
-        words = sum(cell != "" and not is_number(cell) for cell in row) + (row[0] == "")
+        words = sum(cell != "" and not is_number(cell) and not _UNIT.fullmatch(str(cell)) for cell in row)
+        words += row[0] == ""
         adjoins = all(map(extent, rows[i:first]))
         # Below the names may come units; above them, in aligned text, a title of as many words.
         return min(words, width), adjoins, i if aligned else -i
@@ -98,6 +121,34 @@ def _numeric_header(rows: Sequence[Row], i: int) -> int:
     if is_number(cells[0]) or not all(map(str.isdigit, numbers)) or len(set(cells)) < len(cells):
         raise RobfitError(f"its line {i + 1} holds data, with no column names above it; {HEADER_OPTION}")
     return i
+
+
+def count_subheads(rows: Sequence[Row]) -> int:
+    """How many of the rows under the header describe the columns, with units or questions, and are not data."""
+    first = next((i for i, row in enumerate(rows[: MOST_SUBHEADS + 1]) if any(map(is_number, row))), 0)
+    body = list(filter(extent, rows[first:]))[:20]
+    votes = Counter(j for row in body for j, cell in enumerate(row) if is_number(cell))
+    numeric = [j for j, count in votes.items() if 2 * count > len(body)]
+    count = 0
+    for i, row in enumerate(rows[:first], start=1):
+        cells = [str(row[j]) for j in numeric if j < len(row) and not _number_or_gap(row[j])]
+        words = [cell for cell in cells if not PLACEHOLDER.fullmatch(cell) and not DRESSED_NUMBER.fullmatch(cell)]
+        # One word among numbers may be a stray cell.
+        if len(cells) > 1 and words:
+            count = i
+    return count
+
+
+def notes_on(found: Found) -> list[str]:
+    """Sentences on what was assumed of a file's layout."""
+    shown = [", ".join(label(cell) for cell in row if cell != "")[:40] for row in found.subheads if extent(row)]
+    if not shown:
+        return list(found.notes)
+    return [
+        f"Left out what stands between the file's column names and its numbers: {listing(map(repr, shown))}; "
+        "skip=0 (--skip 0) would take it as data.",
+        *found.notes,
+    ]
 
 
 def count_remarks(tail: Sequence[Row], aligned: bool = False) -> int:

@@ -1,10 +1,13 @@
-"""The largest design that is built, checked before its memory is allocated."""
+"""The largest file that is unpacked and the largest design that is built, checked before memory is allocated."""
 
 from robfit.errors import RobfitError
 
 MAX_COLUMNS = 2_500
 MAX_CELLS = 200_000_000
 MAX_CROSSED_FACTORS = 8
+# More than the largest design takes as float64, and about ten million rows of ten full-precision numbers as text.
+MAX_UNPACKED_BYTES = 2_000_000_000
+_BYTES_A_CELL = 8
 
 
 def check_size(rows: int, columns: int, cause: str) -> None:
@@ -15,4 +18,22 @@ def check_size(rows: int, columns: int, cause: str) -> None:
         raise RobfitError(
             f"the design needs {rows:,} rows by at least {columns:,} columns, and the limit is "
             f"{MAX_CELLS:,} cells: {cause}"
+        )
+
+
+def check_unpacked(size: int) -> None:
+    """Refuse a file that unpacks to too many bytes."""
+    if size > MAX_UNPACKED_BYTES:
+        raise RobfitError(
+            f"it unpacks to more than the limit of {MAX_UNPACKED_BYTES / 1e9:g} GB; if it really holds so "
+            "much, save the part that you need, or give it as uncompressed text or as a data frame"
+        )
+
+
+def check_table(rows: int, columns: int) -> None:
+    """Refuse a file whose table, by the file's own account, would unpack to too many bytes."""
+    if rows * columns * _BYTES_A_CELL > MAX_UNPACKED_BYTES:
+        raise RobfitError(
+            f"it declares at least {rows:,} rows by {columns:,} columns, which unpack to more than the limit of "
+            f"{MAX_UNPACKED_BYTES / 1e9:g} GB; save the part that you need, or give it as a data frame"
         )

@@ -22,6 +22,8 @@ _SPELLINGS = {
     for mark, other in (".,", ",.")
 }
 _CELLS_JUDGED = 200
+DRESSED_NUMBER = re.compile(r"[-+−–(<>≤≥~$€£¥\s]*[.,]?\d[\d.,'’\s]*(?:[eE][-+]?\d+)?[%$€£¥)*\s]*")
+PLACEHOLDER = re.compile(r"\W+|#.*|unk.*|miss.*|n\.?[ad]\.?|not .*|no data|refused|error|tbd", re.IGNORECASE)
 
 
 class Ambiguous(str):

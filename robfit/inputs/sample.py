@@ -1,6 +1,6 @@
 """The rows that a model uses, and the values of its variables in them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,8 +8,10 @@ import numpy as np
 from robfit.arrays import Array
 from robfit.errors import RobfitError, listing
 from robfit.inputs.columns import Columns, Reading, Values, is_missing, take
+from robfit.inputs.dates import Calendar
 from robfit.inputs.expressions import Variable
 from robfit.inputs.factors import Factor
+from robfit.inputs.labels import label_codes
 from robfit.inputs.limits import MAX_COLUMNS
 from robfit.inputs.rows import RowNames, row_blocks
 
@@ -52,6 +54,7 @@ class Sample:
     n_dropped: int
     name_rows: RowNames
     notes: list[str]
+    calendars: Mapping[str, Calendar]
 
     @property
     def n(self) -> int:
@@ -60,12 +63,22 @@ class Sample:
 
 
 class Survey:
-    """A model's variables in every row of the data. `users` says who asks for each, for messages."""
+    """A model's variables in every row of the data. `users` says who asks for each, for messages.
 
-    def __init__(self, columns: Columns, users: Mapping[Variable, str], weights: Variable | None) -> None:
+    The `outcomes` are those that only the response uses. If they have value labels, their codes are taken.
+    """
+
+    def __init__(
+        self, columns: Columns, users: Mapping[Variable, str], weights: Variable | None, outcomes: Collection[Variable]
+    ) -> None:
         self.columns = columns
         self.members = {variable: columns.members(variable.name, user) for variable, user in users.items()}
         self.values = {v: read_variable(columns, members, v.reading) for v, members in self.members.items()}
+        for variable in outcomes:
+            values = self.values[variable]
+            if variable.reading == "auto" and isinstance(values, Factor) and (codes := label_codes(values)) is not None:
+                self.values[variable] = codes
+                columns.notes.append(f"{variable.name!r} has value labels, and as the response is taken as its codes.")
         self.complete = complete_rows(list(self.values.values()), len(columns.frame))
         self.weightless = np.zeros_like(self.complete) if weights is None else self._weightless(weights)
         self.usable = self.complete & ~self.weightless
@@ -103,7 +116,9 @@ class Survey:
                         f"{'that level is' if len(empty) == 1 else 'those levels are'} left out."
                     )
         name_rows = RowNames(self.columns.frame.index, rows)
-        return Sample(values, self.members, rows, n_dropped, name_rows, notes + self.columns.notes)
+        return Sample(
+            values, self.members, rows, n_dropped, name_rows, notes + self.columns.notes, self.columns.calendars
+        )
 
     def _dropped(self, mask: Array) -> list[str]:
         """A sentence for each reason for which rows were dropped."""

@@ -1,51 +1,38 @@
 """Reading a table from a file."""
 
-import bz2
-import gzip
-import lzma
+import codecs
 import os
 import sys
-import zlib
-from collections.abc import Callable, Collection
+import threading
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from robfit.errors import RobfitError, suggestion
-from robfit.inputs import binary
+from robfit.inputs.binary import read_arrow, read_statistical
 from robfit.inputs.factors import label
-from robfit.inputs.layout import name_columns, refuse_totals
+from robfit.inputs.filetypes import (
+    BY_SUFFIX,
+    FEATHER,
+    NO_MEMORY,
+    PARQUET,
+    R_DATA,
+    TEXT,
+    WORKBOOK,
+    ZIP,
+    FileType,
+    check_signature,
+)
+from robfit.inputs.layout import NOTES, Found, Place, name_columns, notes_on, refuse_totals
+from robfit.inputs.packing import COMPRESSIONS, decompress, only_member
+from robfit.inputs.workbooks import read_workbook
 
 _MISSING = ("NA", "<NA>", ".", "#N/A")
-_KINDS = {
-    **dict.fromkeys([".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"], "Excel"),
-    **dict.fromkeys([".rds", ".rda", ".rdata"], "R data"),
-    **{".dta": "Stata", ".parquet": "Parquet", ".pq": "Parquet", ".feather": "Feather", ".arrow": "Feather"},
-}
-_GRID_OPTIONS = {"decimal", "thousands", "header", "footer", "missing"}
-_OPTIONS = {
-    "text": {"sep", "encoding", *_GRID_OPTIONS},
-    "Excel": {"sheet", *_GRID_OPTIONS},
-    "R data": {"table", "encoding"},
-}
-_UNPACK: dict[str, Callable[[bytes], bytes]] = {
-    ".gz": gzip.decompress,
-    ".bz2": bz2.decompress,
-    ".xz": lzma.decompress,
-}
-_UNSUPPORTED = {
-    ".sav",
-    ".sas7bdat",
-    ".xpt",
-    ".json",
-    ".jsonl",
-    ".zip",
-    ".pkl",
-    ".pickle",
-    ".html",
-    ".numbers",
-}
+_UNSUPPORTED = {".json", ".jsonl", ".pkl", ".pickle", ".html", ".numbers", ".tar", ".zst", ".7z"}
+# Pandas saves and restores the global warning filters as it works, and two threads doing so leave them changed.
+_ONE_AT_A_TIME = threading.Lock()
 _SEPARATORS = {"tab": "\t", "\\t": "\t", "space": " ", "\\s+": " "}
 
 
@@ -57,12 +44,13 @@ def read_table(
     thousands: str | None = None,
     encoding: str | None = None,
     header: int | None = None,
+    skip: int | None = None,
     footer: int | None = None,
     missing: str | Collection[str] | None = None,
     sheet: str | int | None = None,
     table: str | None = None,
 ) -> pd.DataFrame:
-    """Read a text, Excel, R, Stata or Parquet file. The options settle what the file leaves open.
+    """Read a text, Excel, R, Stata, SPSS, SAS or Parquet file. The options settle what it leaves open.
 
     A column with a stray or ambiguous cell is returned as text, and stops only a model that uses it.
 
@@ -78,6 +66,8 @@ def read_table(
         Needed for text in anything but UTF-8, UTF-16 and Windows-1252.
     header
         The line of the column names, counted from 1. With 0 the columns are named V1, V2, ...
+    skip
+        The number of rows to leave out under the column names, such as units.
     footer
         The number of rows to leave out at the end, such as totals.
     missing
@@ -100,68 +90,108 @@ def read_table(
         raise RobfitError(f"read_table needs a file's path, or '-', not {type(path).__name__}")
     options = {
         **{"sep": sep, "decimal": decimal, "thousands": thousands, "encoding": encoding},
-        **{"header": header, "footer": footer, "missing": missing, "sheet": sheet, "table": table},
+        **{"header": header, "skip": skip, "footer": footer, "missing": missing, "sheet": sheet, "table": table},
     }
+    name = "standard input" if os.fspath(path) == "-" else repr(os.fspath(path))
     try:
         raw, kind = _load(os.fspath(path))
         _check_options(options, kind)
-        if kind == "R data":
-            return binary.read_r(raw, table, encoding)
-        if kind == "Stata":
-            return binary.read_stata(raw)
-        if kind in ("Parquet", "Feather"):
-            return binary.read_arrow(raw, kind)
-        mark, codes = _decimal_mark(decimal, thousands), _missing_codes(missing)
-        if kind == "Excel":
-            frame, names = binary.read_workbook(raw, sheet, mark, header, footer, codes)
-        else:
+        with _ONE_AT_A_TIME:
+            if kind is R_DATA:
+                from robfit.inputs.rfiles import read_r
+
+                return read_r(raw, table, encoding)
+            if kind in (PARQUET, FEATHER):
+                return read_arrow(raw, kind)
+            if kind not in (TEXT, WORKBOOK):
+                return read_statistical(raw, kind, encoding)
+            mark, codes, place = _decimal_mark(decimal, thousands), _missing_codes(missing), Place(header, skip, footer)
+            if kind is WORKBOOK:
+                return _finished(read_workbook(raw, sheet, mark, place, codes), place)
             from robfit.inputs.delimited import as_utf8, read_delimited
 
-            frame, names = read_delimited(as_utf8(raw, encoding), _separator(sep), mark, header, footer, codes)
-        frame = name_columns(frame, names)
-        if footer is None:
-            refuse_totals(frame)
-        return frame
+            return _finished(read_delimited(as_utf8(raw, encoding), _separator(sep), mark, place, codes), place)
+    except MemoryError:
+        raise RobfitError(f"cannot read {name}: {NO_MEMORY}") from None
     except RobfitError as error:
-        name = "standard input" if os.fspath(path) == "-" else repr(os.fspath(path))
         raise RobfitError(f"cannot read {name}: {error}") from None
 
 
-def _load(name: str) -> tuple[bytes, str]:
+def _finished(found: Found, place: Place) -> pd.DataFrame:
+    """The table of a text or a sheet, with its names and the notes that a model will repeat."""
+    frame = name_columns(found.frame, found.names)
+    if place.footer is None:
+        refuse_totals(frame)
+    if notes := notes_on(found):
+        frame.attrs[NOTES] = notes
+    return frame
+
+
+def _load(name: str) -> tuple[bytes, FileType]:
     """A file's bytes, unpacked, and the format that its suffix gives."""
     if name == "-":
-        return sys.stdin.buffer.read(), "text"
+        return sys.stdin.buffer.read(), TEXT
     if "://" in name:
         raise RobfitError("it is an address; download the file and give its path")
     path = Path(os.path.expanduser(name))
-    unpack = _UNPACK.get(path.suffix.lower())
-    suffix = (Path(path.stem) if unpack else path).suffix.lower()
+    raw, kind = _content(path), _file_type(path)
+    if kind is ZIP:
+        check_signature(raw, kind)
+        raw, member = only_member(raw)
+        kind = _file_type(Path(member))
+    elif kind in COMPRESSIONS:
+        check_signature(raw, kind)
+        raw = decompress(raw, kind)
+        kind = _file_type(Path(path.stem))
+    if kind is ZIP or kind in COMPRESSIONS:
+        raise RobfitError("it is packed twice; unpack it and give the path of the file inside")
+    if kind is R_DATA and (packing := next((each for each in COMPRESSIONS if each.begins(raw)), None)):
+        raw = decompress(raw, packing)
+    if kind is not TEXT:
+        check_signature(raw, kind)
+    return raw, kind
+
+
+def _content(path: Path) -> bytes:
+    """A file's bytes."""
     try:
-        raw = path.read_bytes()
-        raw = unpack(raw) if unpack else raw
+        return path.read_bytes()
     except FileNotFoundError:
         neighbours = os.listdir(path.parent) if os.access(path.parent, os.R_OK) else []
         hint = suggestion(path.name, neighbours)
         raise RobfitError(
             f"there is no such file; {hint if hint.endswith('?') else 'check its name and folder'}"
         ) from None
-    except (OSError, EOFError, ValueError, lzma.LZMAError, zlib.error) as error:
+    except (OSError, ValueError) as error:
         reason = getattr(error, "strerror", None) or str(error)
         raise RobfitError(f"{reason.lower()}; give the path of a readable data file") from None
+
+
+def _file_type(path: Path) -> FileType:
+    """The format that a name's last suffix gives."""
+    suffix = path.suffix.lower()
     if suffix in _UNSUPPORTED:
         raise RobfitError(f"{suffix} files are not supported; save the table as CSV, or pass a data frame")
-    return raw, _KINDS.get(suffix, "text")
+    return BY_SUFFIX.get(suffix, TEXT)
 
 
-def _check_options(options: dict[str, Any], kind: str) -> None:
+def _check_options(options: dict[str, Any], kind: FileType) -> None:
     """Refuse an option that the format has no use for, or a count that is not one."""
     for option, value in options.items():
         if value is None:
             continue
-        if option not in _OPTIONS.get(kind, ()):
-            raise RobfitError(f"{option} (--{option}) does not apply to {kind} files; leave it out")
-        if option in ("header", "footer") and (isinstance(value, bool) or not isinstance(value, int) or value < 0):
+        if option not in kind.options:
+            raise RobfitError(f"{option} (--{option}) does not apply to {kind.name} files; leave it out")
+        if option in ("header", "skip", "footer") and (
+            isinstance(value, bool) or not isinstance(value, int) or value < 0
+        ):
             raise RobfitError(f"{option} (--{option}) must be a whole number from 0, not {value!r}")
+    try:
+        codecs.lookup(options["encoding"] or "utf-8")
+    except (LookupError, TypeError, ValueError):
+        raise RobfitError(
+            f"there is no encoding {options['encoding']!r}; give one such as 'latin1' or 'shift_jis'"
+        ) from None
 
 
 def _separator(sep: str | None) -> str | None:

@@ -62,7 +62,7 @@ def test_zero_weights_and_keep_are_as_absent_rows(d, design):
         ("y ~ 1", ("x", 3), {"weights": "g"}, "'g' should hold numbers"),
         ("y ~ 1", ("x", 3), {"weights": np.ones(9)}, "weights must be text"),
         ("y ~ 1", ("x", 3), {"cluster": "one"}, "one cluster"),
-        ("y ~ 1", ("x", 3), {"cluster": "G"}, "cluster uses 'G'.*did you mean 'g'"),
+        ("y ~ 1", ("x", 3), {"cluster": "gg"}, "cluster uses 'gg'.*did you mean 'g'"),
         ("y ~ 1", ("x", 3), {"scale": "~ xx"}, "the scale formula uses 'xx'"),
         ("y ~ 1", ("x", 3), {"scale": "y ~ x"}, "must start with"),
         ("y ~ 1", ("x", 3), {"scale": "~ log(y)"}, "response among"),
