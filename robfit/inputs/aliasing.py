@@ -99,7 +99,7 @@ def _relations(X: Array, droppable: Array) -> Relations:
 
 def _basis(X: Array) -> tuple[Array, Array]:
     """The unit columns that are independent of earlier ones, and every column as a combination of those."""
-    R = whole = np.linalg.qr(X, mode="r")
+    R = whole = np.asarray(np.linalg.qr(X, mode="r"))
     Q, kept = np.eye(len(R)), np.arange(X.shape[1])
     while (small := np.flatnonzero(np.abs(np.diag(R)) < _ALIASED)).size:
         Q, R = linalg.qr_delete(Q, R, small[0], which="col", check_finite=False)

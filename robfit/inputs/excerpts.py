@@ -4,10 +4,15 @@
 _LONGEST = 80
 
 
-def excerpt(text: str, at: int = 0) -> str:
-    """Text in quotes. A long one is cut down to what stands around the position `at`."""
+def abridged(text: str, at: int = 0) -> str:
+    """A short text whole, or what stands around the position `at` of a long one."""
     start = max(min(at - _LONGEST // 2, len(text) - _LONGEST), 0)
     end = start + _LONGEST
     before = "..." if start else ""
     after = "..." if end < len(text) else ""
-    return repr(before + text[start:end] + after)
+    return before + text[start:end] + after
+
+
+def excerpt(text: str, at: int = 0) -> str:
+    """The same in quotes."""
+    return repr(abridged(text, at))

@@ -44,10 +44,11 @@ class Token(NamedTuple):
 
 
 class Variable(NamedTuple):
-    """A column, and how it is to be read."""
+    """A column, and how it is to be read: as dates, if it has a `date_format`."""
 
     name: str
     reading: Reading = "auto"
+    date_format: str | None = None
 
 
 class Constant(NamedTuple):
@@ -188,11 +189,28 @@ class _Tree:
         match name, arguments:
             case "Q", (Constant(str(column)),):
                 return Variable(column)
+        if name == "as.Date" and arguments:
+            arguments = (self.dated(arguments, options), *arguments[1:])
         if name == "interaction":
             arguments = tuple(_read_as(argument, "factor") for argument in arguments)
         if name in _READINGS and arguments:
             arguments = (_read_as(arguments[0], _READINGS[name]), *arguments[1:])
         return Call(name, arguments, options)
+
+    def dated(self, arguments: tuple[Node, ...], options: tuple[tuple[str, Node], ...]) -> Node:
+        """The first argument of as.Date, which is read in the format that the call gives."""
+        column = arguments[0]
+        if isinstance(column, Call) and column.function == "factor" and len(column.arguments) == 1:
+            column = column.arguments[0]
+        formats = [*arguments[1:2], *(value for key, value in options if "format".startswith(key))]
+        match column, formats:
+            case Variable(name), []:
+                return Variable(name, "number")
+            case Variable(name), [Constant(str(pattern))]:
+                return Variable(name, "number", pattern)
+            case (_, []) | (Constant(str()), [Constant(str())]):
+                return column
+        raise unreadable(self.source, "as.Date takes a column and a format in quotes, such as '%d/%m/%Y'")
 
 
 CONSTANTS = {"T": True, "F": False, "pi": math.pi, "np.pi": math.pi, "Inf": math.inf, "NULL": None}

@@ -16,10 +16,11 @@ from formulaic.parser import DefaultFormulaParser, DefaultOperatorResolver
 from formulaic.parser.types import Operator, OrderedSet, Term
 
 from robfit.errors import RobfitError
-from robfit.inputs.columns import quote
-from robfit.inputs.excerpts import excerpt
+from robfit.inputs.columns import column_for, quote
+from robfit.inputs.excerpts import abridged, excerpt
 from robfit.inputs.expressions import (
     CONSTANTS,
+    Call,
     Node,
     Token,
     Variable,
@@ -93,7 +94,18 @@ def _atom(tokens: Sequence[Token], formula: str, columns: frozenset[str]) -> Ato
     if len(tokens) == 1 and source in CONSTANTS:
         node = Variable(source)
     check_functions(node, source)
-    return _column_atom(node.name) if isinstance(node, Variable) else Atom(node, source, source)
+    atom = _column_atom(node.name) if isinstance(node, Variable) else Atom(node, source, source)
+    return atom._replace(node=_respelt(atom.node, columns))
+
+
+def _respelt(node: Node, columns: frozenset[str]) -> Node:
+    """An expression with its columns spelt in the data's case."""
+    if isinstance(node, Variable):
+        return node._replace(name=column_for(node.name, columns))
+    if isinstance(node, Call):
+        arguments = tuple(_respelt(argument, columns) for argument in node.arguments)
+        return Call(node.function, arguments, tuple((key, _respelt(value, columns)) for key, value in node.options))
+    return node
 
 
 def _column_atom(name: str) -> Atom:
@@ -167,7 +179,7 @@ def _variables(atoms: Iterable[Atom]) -> tuple[Variable, ...]:
 def _check_sign(tokens: Sequence[Token], i: int, depth: int, formula: str) -> None:
     """Refuse a sign or a number that has no meaning between terms."""
     token = tokens[i]
-    shown = excerpt(formula, token.start)
+    shown, text = excerpt(formula, token.start), abridged(token.text)
     before = tokens[i - 1].text if i else "+"
     after = tokens[i + 1].text if i + 1 < len(tokens) else "+"
     if token.text in ("|", "||"):
@@ -183,12 +195,12 @@ def _check_sign(tokens: Sequence[Token], i: int, depth: int, formula: str) -> No
         if any(later.text in ("|", "||") for later in tokens[i:]):
             return
         raise RobfitError(
-            f"{shown} has the number {token.text} among its terms, where only + 0, + 1 and - 1 may "
+            f"{shown} has the number {text} among its terms, where only + 0, + 1 and - 1 may "
             f"stand, outside brackets; arithmetic goes in I(), as in I(x^2) or I(x / 10), and a column's "
-            f"name in backticks, as in `{token.text}`"
+            f"name in backticks, as in `{text}`"
         )
     if token.kind == "text":
-        raise RobfitError(f"{shown} has the quoted text {token.text}; write {quote(token.text[1:-1])}")
+        raise RobfitError(f"{shown} has the quoted text {text}; write {quote(abridged(token.text[1:-1]))}")
     if token.text in ("<", ">", "<=", ">=", "==", "!="):
         raise RobfitError(f"{shown} has a comparison among its terms; put it in I(), as in I(x > 4)")
     if token.text not in _OPERATORS:
@@ -257,7 +269,7 @@ class _BoundedOperators(DefaultOperatorResolver):
             raise RobfitError("between terms, ^ takes a whole number; for a power write I(x^z)")
         if len(terms) == 1:
             base = "*".join(self.atoms[f.expr].source for f in next(iter(terms)).factors)
-            base = f"({base})" if "*" in base else base
+            base = abridged(f"({base})" if "*" in base else base)
             raise RobfitError(
                 f"in a formula {base}^{order} crosses the term with itself, which changes nothing; "
                 f"for the power write I({base}^{order})"

@@ -10,7 +10,8 @@ from formulaic import transforms
 from robfit.arrays import Array
 from robfit.errors import RobfitError, suggestion
 from robfit.inputs.columns import Values
-from robfit.inputs.excerpts import excerpt
+from robfit.inputs.date_formats import as_date
+from robfit.inputs.excerpts import abridged, excerpt
 from robfit.inputs.expressions import Call, Node, Variable, walk
 from robfit.inputs.factors import Factor
 from robfit.inputs.levels import State, cut, factor, interaction, relevel
@@ -246,6 +247,7 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "range": _summary(lambda x: [x.min(), x.max()]),
     "!": lambda x: _compare(np.equal, _numbers(x), 0),
     "round": lambda x, digits=0: np.round(_numbers(x), int(digits)),
+    "as.Date": as_date,
     "as.integer": _arithmetic(np.trunc),
 }
 _ALIASES = {
@@ -279,6 +281,7 @@ def check_functions(node: Node, source: str) -> None:
             remedy = _REFUSALS.get(call.function) or (
                 f"compute it as a column, or use another function: {suggestion(call.function, names)}"
             )
-            raise RobfitError(f"{excerpt(source)} calls {call.function}(), which formulas do not have; {remedy}")
+            function = abridged(call.function)
+            raise RobfitError(f"{excerpt(source)} calls {function}(), which formulas do not have; {remedy}")
         if call.function == "factor" and any(isinstance(a, Variable) for a in call.arguments[1:]):
             raise RobfitError(f"cannot use {excerpt(source)}: {_BASELINE}")

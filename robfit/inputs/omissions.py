@@ -69,7 +69,7 @@ def find_omissions(
         return None
     related: dict[Term, set[Term]] = {}
     for j, coefficients in zip(relations.aliased, relations.coefficients.T, strict=True):
-        related.setdefault(owners[j], set()).update(owners[i] for i in np.flatnonzero(coefficients))
+        related.setdefault(owners[j], set()).update(owners[i] for i in np.flatnonzero(coefficients).tolist())
     causes = {term: _cause(term, sorted(others), side, values) for term, others in related.items()}
     return Omissions(relations, {names[j]: causes[owners[j]] for j in relations.aliased}, role)
 

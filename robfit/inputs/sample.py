@@ -8,6 +8,7 @@ import numpy as np
 from robfit.arrays import Array
 from robfit.errors import RobfitError, listing
 from robfit.inputs.columns import Columns, Reading, Values, is_missing, take
+from robfit.inputs.date_formats import read_formatted
 from robfit.inputs.dates import Calendar
 from robfit.inputs.expressions import Variable
 from robfit.inputs.factors import Factor
@@ -16,8 +17,10 @@ from robfit.inputs.limits import MAX_COLUMNS
 from robfit.inputs.rows import RowNames, row_blocks
 
 
-def read_variable(columns: Columns, members: Sequence[str], reading: Reading) -> Values:
+def read_variable(columns: Columns, members: Sequence[str], reading: Reading, date_format: str | None = None) -> Values:
     """One column, or the numeric columns of a 2-D array."""
+    if len(members) == 1 and date_format:
+        return read_formatted(columns, members[0], date_format)
     if len(members) == 1:
         return columns.read(members[0], reading)
     parts = [np.asarray(columns.read(member, "number")) for member in members]
@@ -73,7 +76,7 @@ class Survey:
     ) -> None:
         self.columns = columns
         self.members = {variable: columns.members(variable.name, user) for variable, user in users.items()}
-        self.values = {v: read_variable(columns, members, v.reading) for v, members in self.members.items()}
+        self.values = {v: read_variable(columns, names, v.reading, v.date_format) for v, names in self.members.items()}
         for variable in outcomes:
             values = self.values[variable]
             if variable.reading == "auto" and isinstance(values, Factor) and (codes := label_codes(values)) is not None:

@@ -14,6 +14,8 @@ import pandas as pd
 from robfit.arrays import Array
 from robfit.errors import RobfitError
 from robfit.inputs.columns import Columns, Values, take
+from robfit.inputs.date_formats import read_formatted
+from robfit.inputs.dates import Calendar
 from robfit.inputs.evaluation import Scope, evaluate_atom, not_finite
 from robfit.inputs.excerpts import excerpt
 from robfit.inputs.expressions import Call, Variable, variables
@@ -41,6 +43,7 @@ class Recipe:
     members: Mapping[Variable, Sequence[str]]
     variable_levels: Mapping[Variable, Sequence[Any]]
     atom_levels: Mapping[int, Sequence[Any]]
+    calendars: Mapping[str, Calendar]
 
 
 @dataclass(frozen=True)
@@ -86,7 +89,8 @@ class Terms:
         """The mask of new rows that need no dropped column."""
         if self.recipe.omissions is None:
             return np.ones(len(frame), dtype=bool)
-        return ~self.recipe.omissions.relations.broken(self._every_column(frame)).any(axis=1)
+        broken = self.recipe.omissions.relations.broken(self._every_column(frame))
+        return np.asarray(~broken.any(axis=1))
 
     def _every_column(self, frame: pd.DataFrame) -> Array:
         """The matrix of new rows, with the dropped columns too."""
@@ -118,7 +122,12 @@ class Terms:
                 f"{variable.name!r} had {fitted} columns in the fit and has {len(members)} in the new data; "
                 f"give an array of shape (rows, {fitted})"
             )
+        calendar = self.recipe.calendars.get(self.recipe.members[variable][0])
+        if variable.date_format and fitted == 1:
+            return read_formatted(columns, members[0], variable.date_format, calendar)
         levels = self.recipe.variable_levels.get(variable)
+        if levels is None and fitted == 1:
+            return columns.read_again(members[0], calendar)
         values = read_variable(columns, members, "number" if levels is None else "factor")
         if levels is not None and isinstance(values, Factor):
             return values.matched(levels, variable.name, columns.name_rows)
@@ -173,6 +182,7 @@ def build_terms(
         members,
         {v: x.levels for v in side.variables if isinstance(x := sample.values[v], Factor)},
         {k: x.levels for k, x in enumerate(values) if isinstance(x, Factor)},
+        sample.calendars,
     )
     used = tuple(dict.fromkeys(name for group in members.values() for name in group))
     return Terms(matrix, tuple(kept), side.intercept, groups, used, dropped, recipe)

@@ -16,8 +16,7 @@ FITS = list(csv.DictReader((Path(__file__).parent / "files/formula_fits.csv").re
 def test_formulas_mean_what_they_mean_in_r(fit, files, design, ols):
     data, formula = read_table(files / "formula_data.csv"), fit["formula"]
     beta = ols(formula, data)
-    if "ns(" not in formula:  # the same curves in another basis
-        assert beta == approx(np.array(fit["coefficients"].split(), float), rel=1e-7)
+    assert beta == approx(np.array(fit["coefficients"].split(), float), rel=1e-7)
     new = data[:4].assign(x=[0.5, 3, 6, 11]).drop(columns="y")
     predicted = design(formula, data).location.evaluate(new) @ beta
     assert predicted == approx(np.array(fit["predictions"].split(), float), rel=1e-7)
@@ -68,7 +67,7 @@ def test_an_interaction_of_factors_alone_has_full_rank(d, design):
         ("y ~ I(g == 'z')", "no level 'z'"),
         ("y ~ I(2)", "one value for each row"),
         ("y ~ factor(g, levels = c('a', 'b'))", "the level 'c'"),
-        ("y ~ X", "did you mean 'x'"),
+        ("y ~ xx", "did you mean 'x'"),
         ("y ~ . - gg", "did you mean 'g'"),
         ("y ~ 'x'", "quoted text"),
         ("y ~ d$x", "without its data frame"),
