@@ -56,6 +56,9 @@ def fit(request: Request) -> Figure:
         scale = [name for e in request.entries if e.design.scale for name in e.design.scale.variables]
         check_choice("x", request.x, list(dict.fromkeys([*names, *scale])))
     typical = {name: _typical(column) for name, column in request.frame.items()}
+    if not _estimable(request, pd.DataFrame([typical])).all():
+        agreement = np.sum([request.frame[name] == value for name, value in typical.items()], axis=0)
+        typical = {name: column.iloc[agreement.argmax()] for name, column in request.frame.items()}
     shown, cut = first_few(names if request.x is None else [request.x], _MOST_PREDICTORS, "x")
     slices = [_slice(request, name, typical) for name in shown]
     responses: dict[str, list[Entry]] = {}
@@ -108,6 +111,12 @@ def _typical(column: pd.Series) -> object:
     return column.quantile(0.5, interpolation="lower")
 
 
+def _estimable(request: Request, frame: pd.DataFrame) -> Array:
+    """The rows that every model can predict, which an empty cell's cannot be."""
+    parts = (terms for entry in request.entries for terms in (entry.design.location, entry.design.scale) if terms)
+    return np.all([terms.estimable(frame) for terms in parts], axis=0)
+
+
 def _text(value: object) -> str:
     return f"{value:.4g}" if isinstance(value, float) else shorten(value, 20)
 
@@ -118,10 +127,7 @@ def _slice(request: Request, name: str, typical: dict[str, object]) -> _Slice:
 
     def at(values: object) -> pd.DataFrame:
         frame = pd.DataFrame(typical | {name: values})
-        # A combination that some model cannot estimate is left blank.
-        for entry in request.entries:
-            for terms in filter(None, (entry.design.location, entry.design.scale)):
-                frame[name] = frame[name].where(terms.estimable(frame))
+        frame[name] = frame[name].where(_estimable(request, frame))
         return frame
 
     if data.levels is not None:
@@ -173,7 +179,9 @@ def _detail(page: Sheet, axes: Axes, request: Request, entries: list[Entry], alo
             if new is not None:
                 axes.vlines(x, new.lower, new.upper, look.colour, lw=0.7, zorder=3, gid=f"{gid}/prediction")
         page.key(look.name, look.line)
-        if line.lower.isna().any():
+        if line.estimate.isna().any():
+            page.note("Combinations that the data cannot estimate are left blank.")
+        if line.lower.count() < line.estimate.count():
             page.note("A band is missing where errors are withheld; see notes.")
     _limit_view(axes)
     page.key(f"{request.percent} for the line", Patch(color=GREY, alpha=0.35, linewidth=0))
