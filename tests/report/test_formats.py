@@ -108,7 +108,9 @@ def test_findings_and_notes_reach_every_format(planted, kind):
 
 def test_machine_formats_keep_full_precision(stars):
     tidy = stars.tidy()
-    table = pd.read_csv(io.StringIO(stars.render("csv")), float_precision="round_trip")
+    # pandas 2 drops digits of small decimals, so Python reads the numbers.
+    exact = dict.fromkeys(tidy.select_dtypes(float), lambda cell: float(cell or "nan"))
+    table = pd.read_csv(io.StringIO(stars.render("csv")), converters=exact)
     pd.testing.assert_frame_equal(table[tidy.columns], tidy, rtol=1e-13, atol=0, check_dtype=False)
     content = json.loads(stars.render("json"), parse_constant=pytest.fail)
     assert [float(row["estimate"]) for row in content["tidy"]] == tidy.estimate.tolist()
