@@ -106,3 +106,10 @@ def test_new_dates_are_read_in_the_fitted_format(design):
     for cell in ("02/30/2021", 5, 1.6e18):
         with pytest.raises(rf.RobfitError, match=r"'dmy' has .* in row 0.*not a date in the format"):
             terms.evaluate(pd.DataFrame({"dmy": [cell]}))
+
+
+def test_plots_do_not_read_the_fitted_columns_afresh():
+    formula = "gap ~ as.Date(dmy, '%d/%m/%Y') + factor(k, labels = c('none', 'one', 'two'))"
+    posterior = rf.Model(formula).sample(DATA, seed=1, ess=100)
+    assert posterior.plot("predictive").axes
+    assert posterior.plot("fit").axes
