@@ -86,11 +86,19 @@ class Terms:
         return np.delete(matrix, omissions.relations.aliased, axis=1)
 
     def estimable(self, frame: pd.DataFrame) -> Array:
-        """The mask of new rows that need no dropped column."""
-        if self.recipe.omissions is None:
-            return np.ones(len(frame), dtype=bool)
-        broken = self.recipe.omissions.relations.broken(self._every_column(frame))
-        return np.asarray(~broken.any(axis=1))
+        """The mask of new rows that need no dropped column, and no combination that interaction() did not meet."""
+        recipe, columns = self.recipe, Columns(frame)
+        estimable = np.ones(len(frame), dtype=bool)
+        for k, atom in enumerate(recipe.side.atoms):
+            if isinstance(atom.node, Call) and atom.node.function == "interaction":
+                read = {variable: self._read(columns, variable) for variable in variables(atom.node)}
+                cells = Scope(read, deepcopy(recipe.states)).evaluate(atom.node, atom.name)
+                assert isinstance(cells, Factor)
+                estimable &= cells.spread(np.isin(cells.labels, recipe.atom_levels[k]), True)
+        if recipe.omissions is not None:
+            broken = recipe.omissions.relations.broken(self._every_column(frame[estimable]))
+            estimable[estimable] = ~broken.any(axis=1)
+        return estimable
 
     def _every_column(self, frame: pd.DataFrame) -> Array:
         """The matrix of new rows, with the dropped columns too."""

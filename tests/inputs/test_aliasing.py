@@ -154,7 +154,9 @@ def test_a_design_with_no_rows_to_spare_is_refused(design):
         design("y ~ Sex + Subject", DATA[::4])
 
 
-@pytest.mark.parametrize("formula", ["y ~ a * last", "y ~ age * Sex + Subject", "y ~ a * dose"])
+@pytest.mark.parametrize(
+    "formula", ["y ~ a * last", "y ~ age * Sex + Subject", "y ~ a * dose", "y ~ interaction(Sex, Subject) + x"]
+)
 def test_the_fit_plot_leaves_out_what_cannot_be_estimated(formula):
     # The commonest Sex is now M, and the commonest Subject is an F.
     figure = rf.Model(formula).fit(DATA.drop(index=[8, 12])).plot("fit")
