@@ -50,15 +50,6 @@ FORMS = {
 }
 
 
-@pytest.fixture
-def read(tmp_path):
-    def write_and_read(content, name="data.csv", **options):
-        (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
-        return read_table(tmp_path / name, **options)
-
-    return write_and_read
-
-
 def assert_same(frame, expected):
     assert frame.to_dict("list") == expected.to_dict("list")
     assert frame.index.equals(pd.RangeIndex(len(expected)))
