@@ -44,4 +44,16 @@ def read_arrow(raw: bytes, kind: FileType) -> pd.DataFrame:
         raise RobfitError(f"{kind.name} files need pyarrow; install it with: pip install 'robfit[parquet]'")
     table = isolated(kind, len(raw), load_parquet if kind is PARQUET else load_feather, raw)
     with reading(kind):
-        return table.to_pandas(use_threads=False)
+        try:
+            return table.to_pandas(use_threads=False)
+        except (ValueError, TypeError, OverflowError, NotImplementedError):
+            columns = dict(enumerate(map(_arrow_column, table.columns)))
+            return pd.DataFrame(columns, index=range(len(table))).set_axis(table.column_names, axis=1)
+
+
+def _arrow_column(column: Any) -> pd.Series | Unreadable:
+    """One column of a table that pandas cannot take whole."""
+    try:
+        return column.to_pandas()
+    except (ValueError, TypeError, OverflowError, NotImplementedError) as error:
+        return Unreadable(f"pandas cannot hold its cells ({str(error)[:100]})")

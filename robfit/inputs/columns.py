@@ -160,8 +160,8 @@ class Columns:
                 fix = f"write all its numbers alike and plainly, or read the file with {_MARK_OPTIONS}"
             elif any(map(PLACEHOLDER.fullmatch, cells)):
                 fix += f" (for a file, missing={cells[0]!r} or --missing does so)"
-            elif (top := int(np.flatnonzero(stray)[-1]) + 1) <= min(MOST_SUBHEADS, len(stray) // 2) and stray[0]:
-                fix += f", or, if that is units or the like, read the file with skip={top} (--skip {top})"
+            if (top := int(np.flatnonzero(stray)[-1]) + 1) <= min(MOST_SUBHEADS, len(stray) // 2) and stray[0]:
+                fix += f"; if it is units or the like, read the file with skip={top} (--skip {top})"
             raise RobfitError(
                 f"the column {name!r} should hold numbers, but has {listing(map(repr, cells))} in "
                 f"{self.name_rows(np.isin(factor.codes, shown))}; {fix}{remedy}"

@@ -2,6 +2,7 @@
 
 import io
 from collections.abc import Callable, Iterable
+from functools import partial
 from typing import Any
 
 from robfit.errors import RobfitError
@@ -32,7 +33,12 @@ def load_readstat(
     try:
         about = read(metadataonly=True)[1]
         check_table(about.number_rows or 0, about.number_columns)
-        columns = _readable_columns(read, about.column_names)
+        # Stata's dates may be shown in any style, and ReadStat's wrapper knows only a few.
+        styles = {style for style in about.original_variable_types.values() if style}
+        dates = [style for style in styles if style.startswith(("%td", "%-td", "%d"))]
+        moments = [style for style in styles if style.lower().startswith(("%tc", "%-tc"))]
+        dated = partial(read, extra_date_formats=dates, extra_datetime_formats=moments)
+        columns = _readable_columns(dated, about.column_names)
     except (pyreadstat.ReadstatError, UnicodeError) as error:
         if "encoding" not in kind.options or not any(
             word in str(error) for word in ("encoding", "character set", "codec")

@@ -50,7 +50,11 @@ def as_utf8(raw: bytes, encoding: str | None) -> bytes:
         except UnicodeError:
             raise mistaken(raw) or _not_text(encoding) from None
         if b"\0" in text:
-            raise mistaken(raw) or _not_text(encoding)
+            line = text.count(b"\n", 0, text.index(b"\0")) + 1
+            raise mistaken(raw) or RobfitError(
+                f"its line {line} has a NUL character, which text does not; remove that, or {_ENCODING_OPTION}, "
+                "or, if it is in another format, save it as CSV"
+            )
         raw = text
     return raw.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in raw else raw
 

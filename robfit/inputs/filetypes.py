@@ -29,7 +29,10 @@ WORKBOOK = FileType(
     "workbook", (".xlsx", ".xls", ".ods", ".xlsm", ".xlsb"), rb"PK\x03\x04|\xd0\xcf\x11\xe0", ("sheet", *_GRID)
 )
 R_DATA = FileType(
-    "R data", (".rds", ".rda", ".rdata"), rb"(RD[XAB][23]\n)?([XB]\n[\0\x02\x03]|A\r?\n[23]\r?\n)", ("table", "encoding")
+    "R data",
+    (".rds", ".rda", ".rdata"),
+    rb"(RD[XAB][23]\n)?([XB]\n[\0\x02\x03]|A\r?\n[23]\r?\n)",
+    ("table", "encoding"),
 )
 STATA = FileType("Stata", (".dta",), rb"<stata_dta>|[\x66-\x73][\x01\x02]\x01", ("encoding",))
 SPSS = FileType("SPSS", (".sav", ".zsav"), rb"\$FL[23]", ("encoding",))

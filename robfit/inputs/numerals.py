@@ -1,6 +1,7 @@
 """Numbers as files spell them: decimal commas, grouped thousands, currency and per cent signs."""
 
 import re
+import sys
 from collections.abc import Collection, Iterable
 from typing import Any
 
@@ -76,6 +77,8 @@ def settle(column: pd.Series, missing: Collection[str], decimal: str | None, hin
     """
     factor = Factor.from_values(column.array)
     cells = [cell.strip() if isinstance(cell, str) else cell for cell in factor.levels]
+    # Pandas leaves a very long whole number as an int, which may be too large to convert to a float.
+    cells = [str(cell) if type(cell) is int and abs(cell) > sys.float_info.max else cell for cell in cells]
     cells = [None if label(cell) in missing else cell for cell in cells]
     judged = [cell for cell in cells[:_CELLS_JUDGED] if label(cell).lower() not in MISSING_NUMBERS]
     judged = [cell for cell in judged if cell is not None]

@@ -132,12 +132,13 @@ def test_a_file_gets_its_true_cause(source, name, length, cause, files, read):
     ("content", "name", "cause"),
     [
         ("<!DOCTYPE html><title>Sign in</title>", "d.xlsx", "is text that begins '<!DOCTYPE html>"),
+        (TEXT + b"3,\0\n", "d.csv", "line 502 has a NUL"),
         (bytes(500), "d.sav", "does not begin as SPSS files do"),
         (zipped({"a.csv": TEXT, "b.csv": TEXT}), "d.zip", "holds 'a.csv' and 'b.csv'"),
         (gzip.compress(gzip.compress(TEXT)), "d.gz.gz", "packed twice"),
         (gzip.compress(gzip.compress(TEXT)), "d.rds", "gzip format"),
     ],
-    ids=range(5),
+    ids=range(6),
 )
 def test_what_a_file_is_instead_is_said(content, name, cause, read):
     with pytest.raises(RobfitError, match=cause):

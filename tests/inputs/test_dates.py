@@ -14,7 +14,18 @@ MONTHLY = [f"01/{month:02}/2024" for month in range(1, 13)]
 @pytest.mark.parametrize(
     "spelling",
     [
-        *["%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%d/%m/%Y", "%m/%d/%Y", "%d.%m.%Y", "%d-%m-%Y", "%m/%d/%y", "%d.%m.%y"],
+        *[
+            "%Y-%m-%d",
+            "%Y/%m/%d",
+            "%Y.%m.%d",
+            "%Y年%m月%d日",
+            "%d/%m/%Y",
+            "%m/%d/%Y",
+            "%d.%m.%Y",
+            "%d-%m-%Y",
+            "%m/%d/%y",
+            "%d.%m.%y",
+        ],
         *["%d %b %Y", "%d-%b-%y", "%d%b%Y", "%B %d, %Y", "%A, %d %B %Y", "%dth %B %Y", "%Y-%m-%dT%H:%M:%SZ"],
         *["%Y-%m-%d %H:%M:%S.000", "%m/%d/%Y %I:%M %p", "%d%b%Y:%H:%M:%S"],
     ],

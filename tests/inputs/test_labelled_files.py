@@ -4,8 +4,10 @@ import pickle
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pyreadstat
 import pytest
+from pyarrow import parquet
 from pytest import approx
 
 from robfit import RobfitError, read_table
@@ -55,6 +57,29 @@ def test_a_date_out_of_range_stops_only_a_model_that_uses_it(t, tmp_path, ols):
     assert ols("y ~ x", data) == LINE
     with pytest.raises(RobfitError, match=r"'day' could not be read.*out of range"):
         ols("y ~ day", data)
+
+
+def test_an_odd_column_of_a_parquet_file(t, tmp_path, ols):
+    table = pa.table(t).append_column("day", pa.array([9 * 10**8] * 12, pa.date32()))
+    parquet.write_table(table, tmp_path / "t.parquet")
+    data = read_table(tmp_path / "t.parquet")
+    assert ols("y ~ x", data) == LINE
+    with pytest.raises(RobfitError, match="'day' could not be read"):
+        ols("y ~ day", data)
+
+
+def test_statas_dates_in_any_style(tmp_path):
+    styles = {"day": "%tdnn/dd/CCYY", "moment": "%tcCCYY-NN-DD_HH:MM"}
+    pyreadstat.write_dta(pd.DataFrame({"day": [1.0], "moment": [864e5]}), tmp_path / "t.dta", variable_format=styles)
+    assert read_table(tmp_path / "t.dta").iloc[0].tolist() == [pd.Timestamp("1960-01-02")] * 2
+
+
+def test_wrongly_encoded_text_stops_only_a_model_that_uses_it(files, read, ols):
+    raw = (files / "survey.dta").read_bytes().replace("Köln".encode(), b"K\xf6lln")
+    assert ols("y ~ x", read(raw, "t.dta")) == LINE
+    with pytest.raises(RobfitError, match=r"'town' could not be read.*encod"):
+        ols("y ~ town", read(raw, "t.dta"))
+    assert read(raw, "t.dta", encoding="latin1").town[0] == "Kölln"
 
 
 def test_statas_short_floats_and_old_encodings(tmp_path, design):

@@ -89,6 +89,10 @@ def test_small_decimals_keep_their_digits(mark, read):
     assert read(text.replace(".", mark)).x.tolist() == [9e-18, 1.2345678e-13, 0.1 + 0.2]
 
 
+def test_a_whole_number_too_long_for_a_float_is_infinite(read):
+    assert read(f"x,y\n{'9' * 400},1\n2,3\n").x.tolist() == [float("inf"), 2]
+
+
 def test_names_in_another_case(t, design, ols):
     data = t.rename(columns=str.upper)
     assert ols("y ~ x", data) == LINE
