@@ -18,7 +18,7 @@ from robfit.inputs.dates import Calendar, holds_dates, read_dates
 from robfit.inputs.excerpts import excerpt
 from robfit.inputs.factors import Factor, label
 from robfit.inputs.labels import label_codes
-from robfit.inputs.layout import MOST_SUBHEADS, NOTES
+from robfit.inputs.layout import ABOVE, MOST_SUBHEADS, NOTES
 from robfit.inputs.numerals import (
     DRESSED_NUMBER,
     MISSING_NUMBERS,
@@ -83,8 +83,11 @@ class Columns:
         if members:
             return members
         remedy = suggestion(name, self.names) if self.names else "the data has no columns"
+        line, above = self.frame.attrs.get(ABOVE, (0, ()))
         if name in self.frame.index.names:
             remedy = "it is the index, which data.reset_index() turns into a column"
+        elif name in above:
+            remedy = f"if the file's line {line} holds the names, read it with header={line} (--header {line})"
         elif alike := [repr(c) for c in self.names if c.casefold() == name.casefold()]:
             remedy = f"write whichever of {listing(alike)} you mean"
         elif longer := [c for c in self.names if quote(c) != c and name in re.findall(r"[\w.]+", c)]:

@@ -161,10 +161,12 @@ def read_delimited(data: bytes, sep: str | None, decimal: str | None, place: Pla
     if at < 0:
         return Found(_parse(body, max(map(extent, sample)), sample, decimal, missing), None, subheads)
     names, title = list(rows[at]), next(whole.after(head[at][0] - 1).lines()).rstrip("\n")
+    above = head[at - 1] if at else (0, ())
     if whole.sep == " ":
         names = _aligned_names(title, names, {len(row) for row in sample})
     if whole.sep == " " and (cut := _cut_at_gutters(title, body, len(names))):
-        return read_delimited(cut.encode(), "\t", decimal, Place(1, 0, 0), missing)._replace(subheads=subheads)
+        found = read_delimited(cut.encode(), "\t", decimal, Place(1, 0, 0), missing)
+        return found._replace(subheads=subheads, above=above)
     notes = []
     # R's write.table gives its row names no header. Unquoted and with commas, decimal commas are likelier.
     if (whole.sep in " \t" or title.startswith('"')) and _has_row_names(sample, len(names)):
@@ -172,7 +174,7 @@ def read_delimited(data: bytes, sep: str | None, decimal: str | None, place: Pla
         names = ["", *names]
         notes.append(_ROW_NAMES_NOTE)
     width = max(extent(names), min(len(names), max(map(extent, sample))))
-    return Found(_parse(body, width, sample, decimal, missing), names, subheads, notes)
+    return Found(_parse(body, width, sample, decimal, missing), names, subheads, notes, above)
 
 
 def _aligned_names(title: str, words: list[str], widths: set[int]) -> list[str]:

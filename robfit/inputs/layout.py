@@ -26,6 +26,8 @@ _UNIT = re.compile(r"\(.*\)|\[.*\]")
 MOST_SUBHEADS = 4
 NOTES = "robfit notes"
 """The key in a frame's ``attrs`` of the sentences on how its file was read."""
+ABOVE = "robfit line above"
+"""The key of the number and the cells of the line above the one taken as the names, which may be the true header."""
 
 
 class Place(NamedTuple):
@@ -37,12 +39,16 @@ class Place(NamedTuple):
 
 
 class Found(NamedTuple):
-    """A table with its columns numbered, their names, the rows passed over under those, and any other note."""
+    """A table with its columns numbered, their names, the rows passed over under those, and any other note.
+
+    `above` is the number of the line above the names, and its cells.
+    """
 
     frame: pd.DataFrame
     names: Row | None
     subheads: Sequence[Row] = ()
     notes: Sequence[str] = ()
+    above: tuple[int, Row] = (0, ())
 
 
 def extent(row: Row) -> int:

@@ -25,7 +25,7 @@ from robfit.inputs.filetypes import (
     FileType,
     check_signature,
 )
-from robfit.inputs.layout import NOTES, Found, Place, name_columns, notes_on, refuse_totals
+from robfit.inputs.layout import ABOVE, NOTES, Found, Place, name_columns, notes_on, refuse_totals
 from robfit.inputs.packing import COMPRESSIONS, decompress, only_member
 from robfit.inputs.workbooks import read_workbook
 
@@ -124,6 +124,9 @@ def _finished(found: Found, place: Place) -> pd.DataFrame:
         refuse_totals(frame)
     if notes := notes_on(found):
         frame.attrs[NOTES] = notes
+    line, cells = found.above
+    if len(words := [label(cell) for cell in cells if cell != ""]) > 1:
+        frame.attrs[ABOVE] = (line, words)
     return frame
 
 

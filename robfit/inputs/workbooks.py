@@ -40,7 +40,8 @@ def read_workbook(
     hints = dict.fromkeys(".,", next(iter(marks))) if len(marks) == 1 else {}
     columns = pd.DataFrame(body, dtype=object).items()
     frame = pd.DataFrame({j: settle(column, missing, decimal, hints) for j, column in columns})
-    return Found(frame, names, rows[at + 1 : first] if place.skip is None else ())
+    subheads = rows[at + 1 : first] if place.skip is None else []
+    return Found(frame, names, subheads, above=(at, rows[at - 1]) if at > 0 else (0, ()))
 
 
 def _fill_down(rows: list[list[object]], merges: list[Merge]) -> None:

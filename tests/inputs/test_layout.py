@@ -31,6 +31,14 @@ def test_rows_under_the_header_of_a_sheet(t, tmp_path, ols):
     assert [len(read_table(tmp_path / "t.xlsx", skip=skip)) for skip in (0, 1, 3)] == [13, 12, 10]
 
 
+@pytest.mark.parametrize(("top", "sep"), [("x y\nkg cm\n", " "), (",x,y,\nid,kg,cm,note\n", ",")])
+def test_units_taken_for_the_names_point_to_the_header(top, sep, t, read, ols):
+    text = top + rows(t if sep == " " else t.assign(note="a").reset_index(), sep)
+    with pytest.raises(RobfitError, match=r"not a column.*header=1 \(--header 1\)"):
+        ols("y ~ x", read(text))
+    assert ols("y ~ x", read(text, header=1)) == LINE
+
+
 def test_a_doubtful_row_is_kept_and_the_option_is_named(t, read, ols):
     text = "x,y\n,cm\n" + rows(t)
     with pytest.raises(RobfitError, match=r"'cm' in row 0.*skip=1 \(--skip 1\)"):
