@@ -145,17 +145,23 @@ def test_what_a_file_is_instead_is_said(content, name, cause, read):
         read(content, name)
 
 
-def test_threads_leave_the_warning_filters_alone(files):
-    paths = [files / "formula_data.csv", files / "survey.rds", files / "d.rda"] * 12 + [files / "merged.xlsx"] * 2
-    for path in set(paths):
+def test_threads_leave_the_warning_filters_alone(files, monkeypatch):
+    paths = [files / name for name in ("formula_data.csv", "survey.rds", "d.rda", "merged.xlsx")]
+    for path in paths:
         read_table(path)
-    before, interval = list(warnings.filters), sys.getswitchinterval()
-    sys.setswitchinterval(1e-5)
-    try:
-        with ThreadPoolExecutor(4) as pool:
-            list(pool.map(read_table, paths))
-    finally:
-        sys.setswitchinterval(interval)
+    before, leave, intact = list(warnings.filters), warnings.catch_warnings.__exit__, []
+
+    def leave_slowly(self, *error):
+        """Let other threads run wherever a library has set the filters aside."""
+        own = warnings.filters
+        time.sleep(0.001)
+        intact.append(warnings.filters is own)
+        leave(self, *error)
+
+    monkeypatch.setattr(warnings.catch_warnings, "__exit__", leave_slowly)
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(read_table, paths * 2))
+    assert all(intact)
     assert warnings.filters == before
 
 
