@@ -7,25 +7,44 @@ from scipy import linalg, sparse
 
 from robfit.arrays import Array
 from robfit.errors import listing
-from robfit.expansion import made_positive, weighted_product
 from robfit.problem import Problem
-from robfit.whitening import is_one, leverage, orthonormal
+from robfit.whitening import is_one, orthonormal
 
 HC_KINDS = ("HC0", "HC1", "HC2", "HC3", "HC4", "HC5")
 CR_KINDS = ("CR1", "CR3")
+# An estimate has no robust error if more than this share of its variance comes from a row that fits itself exactly.
+BLIND_SHARE = 1e-6
+
+
+@dataclass(frozen=True, eq=False)
+class BlindSpots:
+    """The `directions` that one row or one cluster determines, in the coordinates ``factor @ beta``.
+
+    In those coordinates the coefficients are uncorrelated with equal variances, whatever the columns' sizes.
+    """
+
+    factor: Array
+    directions: Array
+
+    def affect(self, contrasts: Array) -> Array:
+        """Which rows of `contrasts` depend on them."""
+        weights = linalg.solve_triangular(
+            self.factor, contrasts[:, : len(self.factor)].T, trans="T", check_finite=False
+        )
+        return ((self.directions.T @ weights) ** 2).sum(axis=0) > BLIND_SHARE * (weights**2).sum(axis=0)
 
 
 @dataclass(frozen=True, eq=False)
 class Covariance:
     """A covariance of `theta`, with the degrees of freedom of its t intervals and a name for the reader.
 
-    It says nothing about the directions in the columns of `blind`: one row or one cluster determines each.
+    It says nothing about the directions in `blind`.
     """
 
     matrix: Array
     df: float
     label: str
-    blind: Array | None = None
+    blind: BlindSpots | None = None
     notes: tuple[str, ...] = ()
 
     @classmethod
@@ -36,8 +55,7 @@ class Covariance:
         """Which rows of `contrasts` have a variance."""
         if self.blind is None:
             return np.ones(len(contrasts), dtype=bool)
-        directions = self.blind / np.linalg.norm(self.blind, axis=0)
-        return np.abs(contrasts @ directions).max(axis=1) <= 1e-7 * np.linalg.norm(contrasts, axis=1)
+        return ~self.blind.affect(contrasts)
 
     def std_errors(self, contrasts: Array) -> Array:
         """The standard error of each row of `contrasts` times `theta`."""
@@ -55,18 +73,6 @@ def default_kind(problem: Problem) -> str:
     return "HC3" if problem.design.cluster is None else "CR3"
 
 
-def floor_curvature(information: Array, X: Array, weight: Array) -> Array:
-    """Raise the directions that are far flatter than the rest, relative to reweighted least squares.
-
-    Between two rows of a rare level that disagree, a redescending loss is almost flat; but it rises again at each
-    of them, so the errors are not as large as the flatness says.
-    """
-    gram = made_positive(weighted_product(X, weight, X))
-    ratios, vectors = linalg.eigh(information, gram)
-    vectors = gram @ vectors
-    return information + (vectors * np.maximum(0.3 * np.median(ratios) - ratios, 0)) @ vectors.T
-
-
 def sandwich(problem: Problem, influence: Array, weight: Array | float, kind: str) -> Covariance:
     """Sum the squared influence of rows or clusters on `theta`, with the correction that `kind` names.
 
@@ -81,8 +87,7 @@ def sandwich(problem: Problem, influence: Array, weight: Array | float, kind: st
     if kind in HC_KINDS:
         influence = influence.copy()
         for block, columns in blocks:
-            h = leverage(columns)
-            influence[block] *= np.where(is_one(h), 0.0, _inflation(h, len(columns), kind))
+            influence[block] = _inflated(influence[block], columns, kind)
         return with_blind_spots(problem, Covariance(influence @ influence.T, n - p, kind), weight)
     assert cluster is not None
     groups = int(cluster.max()) + 1
@@ -96,11 +101,24 @@ def sandwich(problem: Problem, influence: Array, weight: Array | float, kind: st
     return with_blind_spots(problem, Covariance(summed.T @ summed, groups - 1, label), weight)
 
 
+def _inflated(influence: Array, columns: Array, kind: str) -> Array:
+    """Each row's influence, enlarged along the one direction in which its own leverage has hidden it.
+
+    In least squares all of it lies there. In other fits a part comes through the scale, and is not hidden.
+    """
+    k, n = columns.shape
+    if kind == "HC1":
+        return influence * np.sqrt(n / (n - k))
+    Q, R = orthonormal(columns)
+    h = np.einsum("ij,ij->j", Q, Q)
+    factor = np.where(is_one(h), 0.0, _inflation(h, k, kind))
+    along = np.einsum("ij,ij->j", Q, R @ influence) / np.maximum(h, np.finfo(float).tiny)
+    return influence + linalg.solve_triangular(R, Q * (along * (factor - 1)), check_finite=False)
+
+
 def _inflation(h: Array, p: int, kind: str) -> Array:
     """The factor on each row's influence, as in R's sandwich::vcovHC."""
     n = len(h)
-    if kind == "HC1":
-        return np.full(n, np.sqrt(n / (n - p)))
     relative = n * h / p
     powers = {
         "HC0": 0,
@@ -154,9 +172,7 @@ def with_blind_spots(problem: Problem, covariance: Covariance, weight: Array | f
         if not directions.size:
             return covariance
         cause = "a single cluster"
-    blind = np.zeros((len(covariance.matrix), directions.shape[1]))
-    blind[: problem.p] = linalg.solve_triangular(R, directions)
-    marked = replace(covariance, blind=blind)
+    marked = replace(covariance, blind=BlindSpots(R, directions))
     parameters = problem.parameters
     lost = np.array(parameters.names)[~marked.known(parameters.matrix)]
     note = (

@@ -1,4 +1,4 @@
-"""The two distributions behind the default priors, as `scipy.stats` is too slow for the sampler's loop."""
+"""What a prior needs of a distribution, and the two behind the defaults, as SciPy's are too slow for the sampler."""
 
 from dataclasses import dataclass
 from typing import Any, Protocol
@@ -15,7 +15,27 @@ class Distribution(Protocol):
     def logpdf(self, x: Any) -> Any: ...
     def cdf(self, x: Any) -> Any: ...
     def ppf(self, q: Any) -> Any: ...
+    def sf(self, x: Any) -> Any: ...
+    def isf(self, q: Any) -> Any: ...
     def support(self) -> tuple[float, float]: ...
+
+
+class RandomVariable:
+    """One of SciPy's newer distributions, such as ``stats.Normal(mu=0, sigma=1)``, under the older names."""
+
+    def __init__(self, variable: Any) -> None:
+        self._variable = variable
+        self.logpdf, self.support = variable.logpdf, variable.support
+        self.cdf, self.ppf = variable.cdf, variable.icdf
+        self.sf, self.isf = variable.ccdf, variable.iccdf
+
+    def __str__(self) -> str:
+        return " ".join(str(self._variable).split())
+
+
+def as_distribution(prior: Any) -> Distribution:
+    """A distribution from either of SciPy's two interfaces."""
+    return RandomVariable(prior) if hasattr(prior, "icdf") else prior
 
 
 @dataclass(frozen=True)
@@ -33,6 +53,12 @@ class Gaussian:
 
     def ppf(self, q: Array) -> Array:
         return self.mean + self.sd * special.ndtri(q)
+
+    def sf(self, x: Array) -> Array:
+        return special.ndtr((self.mean - x) / self.sd)
+
+    def isf(self, q: Array) -> Array:
+        return self.mean - self.sd * special.ndtri(q)
 
     def support(self) -> tuple[float, float]:
         return -np.inf, np.inf
@@ -57,6 +83,12 @@ class Gamma:
 
     def ppf(self, q: Array) -> Array:
         return special.gammaincinv(self.shape, q) / self.rate
+
+    def sf(self, x: Array) -> Array:
+        return special.gammaincc(self.shape, self.rate * x)
+
+    def isf(self, q: Array) -> Array:
+        return special.gammainccinv(self.shape, q) / self.rate
 
     def support(self) -> tuple[float, float]:
         return 0.0, np.inf

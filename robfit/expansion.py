@@ -68,12 +68,6 @@ class Expansion:
         return self.likelihood.family.weight(self.z, *self.shape) / self.s**2
 
     @cached_property
-    def steady_weight(self) -> Array:
-        """`weight` for measuring leverage: capped, as a sharp peak gives the rows on the plane a passing excess."""
-        weight = self.weight * self.s**2
-        return np.minimum(weight, 2 * np.median(weight)) / self.s**2
-
-    @cached_property
     def linear_gradient(self) -> Array:
         """The gradient in the coefficients of the mean and the scale."""
         return self._summed(self.slope)
@@ -87,14 +81,14 @@ class Expansion:
         by_mu, by_eta = self._by_mu_and_eta(self.slope if slope is None else slope)
         return np.vstack([self.X * by_mu, self.Z * by_eta, self._shapes[0]])
 
-    def information(self, kink: Array | None = None) -> Array:
+    def information(self, kink: Array | None = None, smoothed: Array | None = None) -> Array:
         """Minus the Hessian. For a check loss, `kink` is each row's expected curvature at zero."""
         p, first = self.likelihood.p, self.likelihood.first_shape
         z, s, slope = self.z, self.s, self.slope
         if kink is None:
             curvature = self.likelihood.family.curvature(z, *self.shape)
             mixed = curvature * z - slope
-            mu_mu, mu_eta, eta_eta = curvature / s**2, mixed / s, mixed * z
+            mu_mu, mu_eta, eta_eta = (curvature if smoothed is None else smoothed) / s**2, mixed / s, mixed * z
         else:
             # The mixed term is the row's score, whose expectation is zero at the true quantile.
             mu_mu, mu_eta, eta_eta = kink / s**2, np.zeros_like(z), -slope * z

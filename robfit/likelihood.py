@@ -53,10 +53,6 @@ class Likelihood:
         return self.p + self.scale.size
 
     @cached_property
-    def _exponents(self) -> list[float]:
-        return [1 / shape.power for shape in self.family.shapes]
-
-    @cached_property
     def shape_bounds(self) -> Array:
         """The lower and the upper bounds of the shapes' working coordinates, as (2, shapes)."""
         return np.array([shape.working_bounds for shape in self.family.shapes]).reshape(-1, 2).T
@@ -67,7 +63,7 @@ class Likelihood:
 
     def shape(self, theta: Array) -> list[Array]:
         """Each shape's value, as a column that broadcasts against (draws, rows)."""
-        return [theta[..., self.first_shape + j, None] ** power for j, power in enumerate(self._exponents)]
+        return [shape.natural(theta[..., self.first_shape + j, None]) for j, shape in enumerate(self.family.shapes)]
 
     def mean(self, theta: Array) -> Array:
         """μ, as (draws, rows)."""
@@ -212,7 +208,7 @@ class Likelihood:
         for j, (lower, upper) in enumerate(self.shape_bounds.T):
             at = theta[:, self.first_shape + j, None]
             step = np.where(upper - at < at - lower, -1e-6, 1e-6) * (np.abs(at) + 1e-3)
-            nearby = [*shape[:j], (at + step) ** self._exponents[j], *shape[j + 1 :]]
+            nearby = [*shape[:j], family.shapes[j].natural(at + step), *shape[j + 1 :]]
             moved.append((family.total(z.copy(), *nearby), step))
         total = family.total(z, *shape)
         return np.hstack([total - log_scales, *parts, *((value - total) / step for value, step in moved)])

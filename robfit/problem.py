@@ -17,9 +17,9 @@ from robfit.frequentist.subsets import resistant_starts
 from robfit.inputs.design import Design, Specification
 from robfit.likelihood import Likelihood
 from robfit.parameters import Parameters
-from robfit.remote import shrinkage
+from robfit.remote import find_remote, refuse_codes
 from robfit.scales import ConstantScale, LinearScale, MeanScale, Scale
-from robfit.whitening import centre_and_spread, is_one, leverage, whiten
+from robfit.whitening import Redundant, centre_and_spread, is_one, least_squares, leverage, whiten, whiten_around
 
 
 class Problem:
@@ -40,13 +40,21 @@ class Problem:
         self.n, self.p = design.location.matrix.shape
         root = None if design.weights is None else np.sqrt(design.weights)
         data = np.empty((self.p + 1, self.n))
+        remote = find_remote(design.location.matrix, design.y) if self._resists else None
         #: Factors that pull remote rows in, for an estimator that may reject them. Without any, X'X = n I.
-        self.shrink = shrinkage(design.location.matrix, design.y) if self._resists else None
-        if self.shrink is None:
-            self.basis = whiten(design.location, root, data[:-1], "the formula")
-        else:
-            self.basis = whiten(design.location, self.shrink * (1 if root is None else root), data[:-1], "the formula")
-            data[:-1] /= self.shrink
+        self.shrink = None if remote is None else remote.shrink
+        try:
+            if remote is None:
+                self.basis = whiten(design.location, root, data[:-1], "the formula")
+            else:
+                self.basis = whiten_around(remote, design.location, root, data[:-1], "the formula")
+                if isinstance(family, Family):
+                    whiten(
+                        replace(design.location, matrix=data[:-1].T), None, np.empty((self.p, self.n)), "the formula"
+                    )
+        except Redundant:
+            refuse_codes(design)
+            raise
         self.centre, self.spread = centre_and_spread(design.y, root, design.location.intercept)
         #: The size in the user's units of one whitened unit, in each row.
         self.unit = np.broadcast_to(self.spread if root is None else self.spread / root, self.n)
@@ -138,7 +146,7 @@ class Problem:
     @cached_property
     def least_squares(self) -> Array:
         if self.shrink is not None:
-            return np.linalg.lstsq(self.X, self.y, rcond=0)[0]
+            return least_squares(self.X, self.y)
         # The columns are orthogonal; a second pass removes what rounding left of their correlation.
         beta = self.y @ self.X / self.n
         return beta + (self.y - self.X @ beta) @ self.X / self.n
@@ -163,7 +171,7 @@ class Problem:
         """Least squares on the half of the rows nearest `beta`: exact, if they lie on one plane."""
         residual = self.y - self.X @ beta
         near = np.abs(residual) <= np.median(np.abs(residual))
-        return beta + np.linalg.lstsq(self.X[near], residual[near])[0]
+        return beta + least_squares(self.X[near], residual[near])
 
     @cached_property
     def exact(self) -> bool:
@@ -180,7 +188,7 @@ class Problem:
             middle = (self.n + self.p) // 2
             size = 1.2 * np.partition(np.abs(residual), middle)[middle] if robust else 0.0
             size = size if size > self.resolution else np.sqrt(np.mean(residual**2))
-        working = [np.clip(value, s.lower, s.upper) ** s.power for value, s in zip(shape, family.shapes, strict=True)]
+        working = [s.working(np.clip(value, s.lower, s.upper)) for value, s in zip(shape, family.shapes, strict=True)]
         return np.concatenate([beta, self.likelihood.scale.level(np.log(size)), working])
 
     @cached_property
@@ -194,7 +202,7 @@ class Problem:
         rng, order = np.random.default_rng(0), np.argsort(self.design.y, kind="stable")
         rows = order[rng.integers(self.n, size=(int(np.clip(5e6 / (self.n + self.p**3), 20, 500)), self.p))]
         values, counts = np.unique(self.design.y, return_counts=True)
-        level = np.linalg.lstsq(self.X, (values[counts.argmax()] - self.centre) / self.unit)[0]
+        level = least_squares(self.X, (values[counts.argmax()] - self.centre) / self.unit)
         return np.vstack([(np.linalg.pinv(self.X[rows]) @ self.y[rows, None])[..., 0], level])
 
     @cached_property

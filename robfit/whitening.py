@@ -1,6 +1,6 @@
 """Whitened coordinates: the one step that gives every estimator its rank check, conditioning and equivariance."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import linalg
@@ -8,6 +8,7 @@ from scipy import linalg
 from robfit.arrays import Array
 from robfit.errors import RobfitError, listing
 from robfit.inputs.design import Terms
+from robfit.remote import Remote
 from robfit.runtime import slices
 
 # A column is redundant when less than this share of it is independent of earlier ones, as in R's lm.
@@ -15,6 +16,10 @@ _RANK_TOLERANCE = 1e-7
 _BLOCK = 2**16
 # Variances hold the square of a ratio of two units, which must stay within floating point.
 _EXTREME = 1e70
+
+
+class Redundant(RobfitError):
+    """A column that repeats others."""
 
 
 @dataclass(frozen=True)
@@ -68,6 +73,25 @@ def whiten(terms: Terms, root_weight: Array | None, out: Array, where: str) -> B
     return Basis(centre, rotation)
 
 
+def whiten_around(remote: Remote, terms: Terms, root_weight: Array | None, out: Array, where: str) -> Basis:
+    """`whiten` on the ordinary rows, with the remote rows' huge values kept to the last few columns.
+
+    A fit that follows the remote rows then has a cross-product that is badly scaled, which Cholesky's method does
+    not mind, and not one that is nearly singular.
+    """
+    order = np.append(np.setdiff1d(np.arange(len(terms.names)), remote.columns), remote.columns)
+    sorted_terms = replace(terms, matrix=terms.matrix[:, order], names=tuple(terms.names[j] for j in order))
+    basis = whiten(sorted_terms, remote.shrink * (1 if root_weight is None else root_weight), out, where)
+    out /= remote.shrink
+    # A row that is remote in several columns, as through an interaction, is turned onto one axis.
+    last = slice(-len(remote.columns), None)
+    turn = linalg.qr(out[last, remote.rows], pivoting=True)[0]
+    out[last] = turn.T @ out[last]
+    basis.rotation[:, last] = basis.rotation[:, last] @ turn
+    back = np.argsort(order)
+    return Basis(basis.centre[back], basis.rotation[back])
+
+
 def _refuse_extreme(name: str, size: float) -> None:
     if size and not 1 / _EXTREME < size < _EXTREME:
         raise RobfitError(f"{name} is of the order of {size:.0e}, too extreme to compute variances with; rescale it")
@@ -81,7 +105,7 @@ def _refuse_redundant(R: Array, names: tuple[str, ...], where: str) -> None:
     recipe = linalg.solve_triangular(R[:j, :j], R[:j, j]) if j else np.zeros(0)
     others = [repr(names[i]) for i in np.flatnonzero(np.abs(recipe) > 1e-6)]
     cause = f"is a linear combination of {listing(others)}" if others else "does not vary"
-    raise RobfitError(
+    raise Redundant(
         f"{names[j]!r} is redundant in {where}: in the rows used it {cause}. Remove it; or, for powers or "
         "products of a column far from zero, such as a year, write poly(year, 4) or center(year)."
     )
@@ -113,6 +137,13 @@ def orthonormal(columns: Array) -> tuple[Array, Array]:
         Q, R = np.linalg.qr(columns.T)
         return Q.T, R
     return linalg.lapack.dtrtri(R)[0].T @ columns, R
+
+
+def least_squares(X: Array, y: Array) -> Array:
+    """Least squares on columns of any size. Directions that the rows leave open stay at zero."""
+    size = np.linalg.norm(X, axis=0)
+    size[size == 0] = 1
+    return np.linalg.lstsq(X / size, y)[0] / size
 
 
 def leverage(columns: Array) -> Array:

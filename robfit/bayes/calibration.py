@@ -3,10 +3,12 @@
 from dataclasses import replace
 
 import numpy as np
+from scipy import linalg, special
 
 from robfit.arrays import Array
 from robfit.bayes.target import Target
 from robfit.covariance import Covariance, default_kind, sandwich
+from robfit.curvature import capped
 from robfit.errors import RobfitError
 from robfit.expansion import Expansion
 from robfit.families import CheckLoss
@@ -16,7 +18,7 @@ from robfit.problem import Problem
 from robfit.runtime import slices, threaded
 
 
-def calibrated_covariance(problem: Problem, target: Target, u: Array) -> Covariance:
+def calibrated_covariance(problem: Problem, target: Target, u: Array, modes: int) -> Covariance:
     """The robust covariance of the posterior mean of `theta`, from draws `u`.
 
     The prior counts as one more, correctly specified, observation. Without that, a parameter that only the prior
@@ -27,7 +29,7 @@ def calibrated_covariance(problem: Problem, target: Target, u: Array) -> Covaria
     centred, jacobian = u - u.mean(axis=0), space.jacobian(u)
     spread = centred.T @ centred / len(u)
     precision = -np.linalg.solve(spread, centred.T @ space.prior_gradient(u) / len(u))
-    precision = _semidefinite(precision)
+    precision = _semidefinite(precision, spread)
     if isinstance(likelihood.family, CheckLoss):
         # Its posterior's curvature rests on the few rows nearest the plane: too noisy to calibrate an interval.
         try:
@@ -49,20 +51,29 @@ def calibrated_covariance(problem: Problem, target: Target, u: Array) -> Covaria
     missing = len(u) * jacobian.T - control.T @ deviation
     deviation += control @ np.linalg.solve(control.T @ control, missing)
     blocks = slices(problem.n, max(2**16 // len(u), 32))
-    influence = np.hstack(threaded(lambda rows: deviation.T @ likelihood.take(rows).pointwise(theta), blocks))
-    weight = Expansion(likelihood, theta.mean(axis=0)).steady_weight
-    covariance = sandwich(problem, influence / len(u), weight, default_kind(problem))
+
+    def of_rows(rows: slice) -> Array:
+        log_density = likelihood.take(rows).pointwise(theta)
+        if modes == 1:
+            return deviation.T @ log_density / len(u)
+        # A row can tip the balance between modes, where the derivative overshoots what deleting it would do.
+        return (theta.mean(axis=0) - theta).T @ special.softmax(-log_density, axis=0)
+
+    influence = np.hstack(threaded(of_rows, blocks))
+    local = Expansion(likelihood, theta.mean(axis=0))
+    weight = capped(local.weight * local.s**2) / local.s**2
+    covariance = sandwich(problem, influence, weight, default_kind(problem))
     from_prior = jacobian @ spread @ precision @ spread @ jacobian.T
     label = covariance.label.replace("HC3", "jackknife").replace("CR3", "cluster jackknife")
     return replace(covariance, matrix=covariance.matrix + from_prior, label=label)
 
 
-def _semidefinite(matrix: Array) -> Array:
-    """The symmetric part without its negative eigenvalues, leaving rows of zeros (flat priors) at zero."""
-    size = np.sqrt(np.abs(np.diag(matrix)))
-    used = np.ix_(size > 0, size > 0)
-    scale = np.outer(size, size)[used]
-    values, vectors = np.linalg.eigh((matrix + matrix.T)[used] / (2 * scale))
-    result = np.zeros_like(matrix)
-    result[used] = (vectors * np.maximum(values, 0)) @ vectors.T * scale
-    return result
+def _semidefinite(precision: Array, spread: Array) -> Array:
+    """The symmetric part of a prior's precision without its negative eigenvalues.
+
+    They are taken in units of the posterior's `spread`, in which the Monte Carlo error is alike in every direction.
+    """
+    root = np.linalg.cholesky(spread)
+    values, vectors = np.linalg.eigh(root.T @ (precision + precision.T) @ root / 2)
+    vectors = linalg.solve_triangular(root, vectors, lower=True, trans="T")
+    return (vectors * np.maximum(values, 0)) @ vectors.T

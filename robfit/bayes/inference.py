@@ -17,7 +17,7 @@ from robfit.collapse import collapsed_rows, find_collapse
 from robfit.errors import RobfitError
 from robfit.problem import Problem
 from robfit.runtime import progress_bar
-from robfit.whitening import is_one, leverage
+from robfit.whitening import is_one, least_squares, leverage
 
 MOST_PARAMETERS = 600
 # PSIS is unreliable above the second Pareto k, and noisy above the first.
@@ -99,7 +99,7 @@ class Inference:
         """Least squares on the other rows, in u; None if it fits them exactly, which leaves no posterior."""
         problem, others = self.problem, np.arange(self.problem.n) != row
         X, y = problem.X[others], problem.y[others]
-        beta = np.linalg.lstsq(X, y)[0]
+        beta = least_squares(X, y)
         if problem.on_plane(beta)[others].all():
             return None
         theta = self.theta.mean(axis=0)

@@ -1,6 +1,6 @@
 """Priors: from the user's description to a distribution for each parameter, in the user's units."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from robfit.arrays import Array
-from robfit.distributions import Distribution, Gamma, Gaussian
+from robfit.distributions import Distribution, Gamma, Gaussian, as_distribution
 from robfit.errors import RobfitError
 from robfit.inputs.design import Terms
 from robfit.parameters import Parameters
@@ -39,24 +39,33 @@ class Prior:
         ends = (-np.inf, np.inf) if self.distribution is None else self.distribution.support()
         return max(float(ends[0]), self.lower), min(float(ends[1]), self.upper)
 
-    def _ends(self) -> Array:
+    def _ends(self) -> tuple[Array, Callable[[Array], Array]]:
+        """The probabilities at the two bounds and their inverse, counted from the nearer tail to keep their digits."""
         assert self.distribution is not None
-        return self.distribution.cdf(np.array(self.support))
+        support = np.array(self.support)
+        if self.distribution.cdf(support)[0] > 0.5:
+            return self.distribution.sf(support), self.distribution.isf
+        return self.distribution.cdf(support), self.distribution.ppf
+
+    @property
+    def has_mass(self) -> bool:
+        """Whether any of the distribution lies between the bounds."""
+        return self.support[0] < self.support[1] and (self.distribution is None or np.ptp(self._ends()[0]) > 0)
 
     def quantile(self, u: Array) -> Array:
         """Quantiles after truncation; NaN for a flat prior without bounds."""
         if self.distribution is None:
             width = self.upper - self.lower
             return self.lower + u * width if np.isfinite(width) else u * np.nan
-        below, above = self._ends()
-        return self.distribution.ppf(below + u * (above - below))
+        (first, last), inverse = self._ends()
+        return inverse(first + u * (last - first))
 
     def density(self, value: Array) -> Array:
         """The density after truncation; NaN for a flat prior without bounds."""
         inside = (self.lower <= value) & (value <= self.upper)
         if self.distribution is None:
             return inside / np.ptp(self.quantile(np.array([0.0, 1.0])))
-        return inside * np.exp(self.distribution.logpdf(value)) / np.ptp(self._ends())
+        return np.where(inside, np.exp(self.distribution.logpdf(value)), 0.0) / np.ptp(self._ends()[0])
 
     def __str__(self) -> str:
         distribution: Any = self.distribution
@@ -82,13 +91,15 @@ def check_priors(priors: object) -> None:
             continue
         try:
             with np.errstate(all="ignore"):
-                valid = np.isfinite(prior.logpdf(prior.ppf(0.5))).item() and len(prior.support()) == 2
+                distribution = as_distribution(prior)
+                height = distribution.logpdf(distribution.ppf(0.5))
+                valid = np.ndim(height) == 0 and np.isfinite(height) and len(distribution.support()) == 2
         except (AttributeError, TypeError, ValueError):
             valid = False
         if not valid or hasattr(prior, "freeze"):
             raise RobfitError(
                 f"the prior for {name!r} must be 'flat' or one frozen continuous scipy.stats distribution with "
-                "valid arguments, such as stats.norm(0, 10)"
+                "a single valid number for each argument, such as stats.norm(0, 10)"
             )
 
 
@@ -106,7 +117,7 @@ def resolve_priors(problem: Problem, options: PriorOptions) -> list[Prior]:
     chosen |= {parameters.position(name, "priors", also=["slopes"]): prior for name, prior in given.items()}
     for j, choice in chosen.items():
         name, prior = parameters.names[j], replace(priors[j], on_log=False)
-        priors[j] = prior = replace(prior, distribution=None if isinstance(choice, str) else choice)
+        priors[j] = prior = replace(prior, distribution=None if isinstance(choice, str) else as_distribution(choice))
         if prior.distribution is None and parameters.parts[j] == "shape" and np.isinf(prior.upper - prior.lower):
             raise RobfitError(
                 f"a flat prior on {name} makes the posterior improper, as the likelihood levels off when {name} "
@@ -114,7 +125,7 @@ def resolve_priors(problem: Problem, options: PriorOptions) -> list[Prior]:
             )
         if prior.distribution is None and not parameters.power[j] and problem.n - p < 2:
             raise RobfitError("a flat prior on sigma needs two more rows than coefficients; keep the default")
-        if prior.support[0] >= prior.support[1]:
+        if not prior.has_mass:
             raise RobfitError(
                 f"the prior for {name} has no mass between {prior.lower:g} and {prior.upper:g}, where {name} lies"
             )
@@ -136,7 +147,11 @@ def _defaults(problem: Problem) -> list[Prior]:
         on_scale[: terms.intercept] = [Prior()] * terms.intercept
     elif isinstance(scale, MeanScale):
         on_scale = [Prior(), Prior(Gaussian(0.0, _WIDTH / scale.sd))]
-    return [Prior()] * problem.p + on_scale + [Prior(s.prior, s.lower, s.upper) for s in problem.family.shapes]
+    return (
+        [Prior()] * problem.p
+        + on_scale
+        + [Prior(as_distribution(s.prior), s.lower, s.upper) for s in problem.family.shapes]
+    )
 
 
 def _weak(problem: Problem) -> list[Prior]:

@@ -20,6 +20,8 @@ class MEstimator:
     name: str
     high_breakdown: bool
     target = "centre"
+    q = 0.5
+    kinked = quadratic = is_working_likelihood = is_likelihood = False
     shapes: tuple[Shape, ...] = ()
 
 

@@ -31,7 +31,7 @@ class Shape:
         Starting values, heaviest tails first. All shapes of a family give the same number.
     power : float
         Estimators work on ``value ** power``, in which the likelihood should be smooth up to the bounds: 1/ν
-        for Student's t, so that ν = ∞ is an ordinary point.
+        for Student's t, so that ν = ∞ is an ordinary point. A power of 0 means the log.
     """
 
     name: str
@@ -41,10 +41,18 @@ class Shape:
     starts: tuple[float, ...]
     power: float = 1.0
 
+    def working(self, value: Any) -> Any:
+        """The coordinate that estimators work on."""
+        return np.power(value, float(self.power)) if self.power else np.log(value)
+
+    def natural(self, working: Any) -> Any:
+        """The inverse of `working`."""
+        return np.power(working, 1 / self.power) if self.power else np.exp(working)
+
     @property
     def working_bounds(self) -> tuple[float, float]:
-        """The bounds of ``value ** power``."""
-        ends = np.array([self.lower, self.upper], dtype=float) ** self.power
+        """The bounds of the working coordinate."""
+        ends = self.working(np.array([self.lower, self.upper], dtype=float))
         return ends.min(), ends.max()
 
 
@@ -70,6 +78,14 @@ class Family(ABC):
     quadratic = False
     #: Whether the loss, −log f, is known to be convex, so that one start is enough.
     convex = False
+    #: The quantile that ``X beta`` describes. A mean or a centre counts as the middle.
+    q: float = 0.5
+    #: Whether the log density is a check loss, with a kink at zero.
+    kinked = False
+    #: Whether the density only serves to estimate a quantile, and says nothing of where new rows fall.
+    is_working_likelihood = False
+    #: Whether it is a density at all, with a posterior. The losses of Huber and MM are not.
+    is_likelihood = True
     #: Roughly the nanoseconds that `total` takes for each element. It steers only the sampler's warm-up.
     cost = 4.0
 

@@ -1,6 +1,6 @@
 """The families whose log density is a check loss: Laplace and asymmetric Laplace."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from numbers import Real
 from typing import Any
 
@@ -19,7 +19,7 @@ class CheckLoss(Family):
 
     q: float
     rate: float
-    convex = True
+    convex = kinked = True
     cost = 1.0
 
     @property
@@ -97,8 +97,9 @@ class Quantile(CheckLoss):
     0.6863
     """
 
-    q: float
+    q: float = field()
     rate = 1.0
+    is_working_likelihood = True
 
     def __post_init__(self) -> None:
         if not (isinstance(self.q, Real) and 0 < self.q < 1):
@@ -117,7 +118,7 @@ class Quantile(CheckLoss):
 class RampedCheckLoss(CheckLoss):
     """The exact density, with a `slope` that turns gradually within `width` of zero, to steer trajectories."""
 
-    q: float
+    q: float = field()
     rate: float
     width: float
 

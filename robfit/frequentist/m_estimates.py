@@ -3,10 +3,12 @@
 from abc import abstractmethod
 
 import numpy as np
+from scipy import special
 
 from robfit.arrays import Array
 from robfit.collapse import EXACT_FIT, ties_reason
-from robfit.covariance import Covariance, default_kind, floor_curvature, sandwich
+from robfit.covariance import Covariance, default_kind, sandwich
+from robfit.curvature import floored, smoothed
 from robfit.expansion import made_positive, weighted_product
 from robfit.frequentist import mm
 from robfit.frequentist.engines import HUBER_TUNING, huber
@@ -38,6 +40,10 @@ class MEstimate(Estimate):
         """`theta` on the problem's own rows."""
 
     @abstractmethod
+    def _loss(self, z: Array) -> Array:
+        """The integral of ψ."""
+
+    @abstractmethod
     def _curvature(self, z: Array) -> Array:
         """ψ′."""
 
@@ -67,7 +73,8 @@ class MEstimate(Estimate):
         if gram is None:
             return Covariance.withheld(p + 1, "Robust errors are withheld: the rows with weight do not fix the fit.")
         if kind == "robust":
-            gram = floor_curvature(gram, X, self.weight(z))
+            slope, curvature = smoothed(lambda z: -self._loss(z), z, X, self.weight(z))
+            psi, gram = -slope, floored(weighted_product(X, curvature, X), X, self.weight(z))
         with_scale = np.append(-s * np.linalg.solve(gram, X @ (curvature * z)), 1)
         influence = np.outer(with_scale, on_scale)
         influence[:p] += s * np.linalg.inv(gram) @ X * psi
@@ -98,6 +105,9 @@ class Huber(MEstimate):
     def weight(self, z: Array) -> Array:
         return np.minimum(1, HUBER_TUNING / np.abs(z))
 
+    def _loss(self, z: Array) -> Array:
+        return special.huber(HUBER_TUNING, z)
+
     def _curvature(self, z: Array) -> Array:
         return 1.0 * (np.abs(z) <= HUBER_TUNING)
 
@@ -126,6 +136,9 @@ class MM(MEstimate):
 
     def weight(self, z: Array) -> Array:
         return mm.bisquare_weight(z, mm.M_TUNING)
+
+    def _loss(self, z: Array) -> Array:
+        return mm.M_TUNING**2 / 6 * mm.bisquare_rho(z, mm.M_TUNING)
 
     def _curvature(self, z: Array) -> Array:
         return mm.bisquare_curvature(z, mm.M_TUNING)

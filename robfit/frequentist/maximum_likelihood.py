@@ -3,22 +3,18 @@
 from functools import cached_property
 
 import numpy as np
+from scipy import linalg
 
 from robfit.arrays import Array
 from robfit.collapse import find_collapse
-from robfit.covariance import Covariance, default_kind, floor_curvature, sandwich
-from robfit.expansion import Expansion, made_positive, solve_positive, weighted_product
+from robfit.covariance import Covariance, default_kind, sandwich
+from robfit.curvature import capped, fitted_errors, floored, is_sharp, smoothed
+from robfit.expansion import Expansion, solve_positive, weighted_product
 from robfit.frequentist.em import maximise, maximise_from, search_bounds
 from robfit.frequentist.estimate import Estimate
 from robfit.frequentist.profile import Profile
 from robfit.likelihood import Likelihood
 from robfit.problem import Problem
-
-# Curvature is averaged over this many standard errors.
-_REACH = 3.5
-# The average replaces the peak's curvature when that is this many times larger. The textbook errors, which users
-# compare with other programs', give way later than the robust ones.
-_MISLEADING, _GROSSLY_MISLEADING = 2.0, 8.0
 
 
 class MaximumLikelihood(Estimate):
@@ -47,7 +43,7 @@ class MaximumLikelihood(Estimate):
         for shape, natural, at in zip(self.shapes, self.problem.family.shapes, self.theta[first:], strict=True):
             if at not in shape.working_bounds:
                 continue
-            value = at ** (1 / shape.power)
+            value = shape.natural(at)
             if np.isinf(value):
                 self.notes.append(
                     f"{shape.name} is at its boundary, infinity: the tails are no heavier than normal, and the "
@@ -76,37 +72,12 @@ class MaximumLikelihood(Estimate):
     def _local(self) -> Expansion:
         return Expansion(self.problem.likelihood, self.theta)
 
-    @cached_property
-    def _averaged(self) -> tuple[Array, float]:
-        """The coefficients' information averaged over the range of their intervals, and how much less it is.
-
-        With a sharply peaked density the fit passes through a few rows, and the curvature there can be a hundred
-        times what the likelihood has a standard error away.
-        """
-        local, family, p = self._local, self.problem.likelihood.family, self.problem.p
-        X = local.X / local.s
-        observed = averaged = made_positive(weighted_product(X, family.curvature(local.z, *local.shape), X))
-        twice = 2 * family.log_density(local.z, *local.shape)
-        for _ in range(30):
-            reach = _REACH * np.sqrt(np.einsum("ij,ij->j", np.linalg.inv(averaged) @ X, X)) + 1e-9
-            ends = sum(family.log_density(local.z + side * reach, *local.shape) for side in (1, -1))
-            before, averaged = averaged, made_positive(weighted_product(X, (twice - ends) / reach**2, X))
-            if np.linalg.slogdet(before)[1] - np.linalg.slogdet(averaged)[1] < 0.03 * p:
-                break
-        flattening = (np.linalg.slogdet(observed)[1] - np.linalg.slogdet(averaged)[1]) / p
-        return averaged, np.exp(flattening)
-
-    def _bread(self, averaged: bool, floored: bool) -> Array | None:
+    def _bread(self) -> Array | None:
         """The inverse information, with shapes on a bound held fixed; None where it is singular."""
-        information, p = self._local.information(), self.problem.p
-        if averaged:
-            information[:p] = information[:, :p] = 0
-            information[:p, :p] = self._averaged[0]
-        elif floored:
-            information[:p, :p] = floor_curvature(information[:p, :p], self._local.X, self._local.steady_weight)
+        information = self._local.information()
         inside = (self.bounds[0] < self.theta) & (self.theta < self.bounds[1])
         # One shape on its bound can leave another without effect, as ε = 0 does k.
-        for free in (inside, np.isinf(self.bounds[0])):
+        for free in (inside, np.arange(len(inside)) < self.problem.likelihood.first_shape):
             block = np.ix_(free, free)
             if (inverse := solve_positive(information[block], np.eye(free.sum()))) is not None:
                 bread = np.zeros_like(information)
@@ -115,19 +86,33 @@ class MaximumLikelihood(Estimate):
         return None
 
     def covariance(self, kind: str) -> Covariance:
-        averaged = self._averaged[1] > (_MISLEADING if kind == "robust" else _GROSSLY_MISLEADING)
-        problem, local, bread = self.problem, self._local, self._bread(averaged, kind == "robust")
+        problem, local, bread = self.problem, self._local, self._bread()
         if bread is None:
             return Covariance.withheld(len(self.theta), "Errors are withheld: the likelihood is flat at its maximum.")
+        family, p, X = problem.likelihood.family, problem.p, local.X / local.s
+        weight = capped(family.weight(local.z, *local.shape))
+
+        def log_density(z: Array) -> Array:
+            return family.log_density(z, *local.shape)
+
+        sharp = is_sharp(log_density, family.curvature(np.zeros(1), *local.shape)[0], fitted_errors(local.z, X, weight))
+        if kind == "model" and not sharp:
+            return Covariance(bread, problem.n - p, "observed information")
+        influence = bread @ local.scores()
+        if sharp or (kind == "robust" and not family.quadratic):
+            slope, curvature = smoothed(log_density, local.z, X, weight)
+            information = local.information(smoothed=curvature)
+            inverse = np.linalg.inv(floored(information[:p, :p], X, weight))
+            through_scale = 0.0 if sharp else information[:p, p:] @ influence[p:]
+            influence[:p] = inverse @ (local.scores(slope)[:p] - through_scale)
         if kind != "model":
-            kind = default_kind(problem) if kind == "robust" else kind
-            return sandwich(problem, bread @ local.scores(), local.steady_weight, kind)
-        if not averaged:
-            return Covariance(bread, problem.n - problem.p, "observed information")
-        matrix, block, X = bread.copy(), np.s_[: problem.p, : problem.p], local.X / local.s
-        matrix[block] = np.mean(local.slope**2) * bread[block] @ (X @ X.T) @ bread[block]
+            return sandwich(
+                problem, influence, weight / local.s**2, default_kind(problem) if kind == "robust" else kind
+            )
+        meat = np.mean(slope**2) * weighted_product(X, weight / weight.mean(), X)
+        matrix = linalg.block_diag(inverse @ meat @ inverse, bread[p:, p:])
         note = "The likelihood peaks sharply where the fit passes through rows, so errors use its average curvature."
-        return Covariance(matrix, problem.n - problem.p, "averaged information", notes=(note,))
+        return Covariance(matrix, problem.n - p, "averaged information", notes=(note,))
 
     def refit(self, likelihood: Likelihood) -> Array:
         ascent = maximise(likelihood, self.theta, self.bounds)

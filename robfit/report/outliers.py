@@ -27,7 +27,7 @@ def outlier_table(report: "Report", resistant: Result, found: Screening) -> pd.D
         return np.full(len(rows), np.nan)
 
     def heavy(family: Family) -> bool:
-        return bool(family.shapes) or family.name.startswith("student_t")
+        return not family.convex
 
     # Pareto k says most under the least robust model.
     posteriors = sorted(report.posteriors.values(), key=lambda result: not result.model.family.quadratic)

@@ -15,6 +15,7 @@ from robfit.expansion import solve_positive
 from robfit.frequentist.bootstrap import Bootstrap
 from robfit.inputs.design import Design
 from robfit.problem import Problem
+from robfit.remote import code_notes
 from robfit.results.contrasts import parse_contrast
 from robfit.results.prediction import MOST_CELLS, Rows
 from robfit.runtime import numerics, seed_or_new
@@ -268,7 +269,7 @@ class Result(ABC):
             own = self._own_notes()
         kinds = dict.fromkeys(["model", "robust", *self._covariances])
         of_errors = [note for kind in kinds for note in self.error_notes(kind)]
-        return list(dict.fromkeys([*self.design.notes, *own, *of_errors]))
+        return list(dict.fromkeys([*self.design.notes, *code_notes(self.design), *own, *of_errors]))
 
     def plot(self, kind: str, *, models: Any = None, terms: Any = None, x: str | None = None, ax: Any = None) -> Any:
         """A matplotlib figure, as from `Report.plot`."""

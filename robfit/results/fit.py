@@ -14,7 +14,7 @@ from robfit.frequentist.bootstrap import Bootstrap, bootstrap_covariance
 from robfit.frequentist.estimators import estimate
 from robfit.frequentist.maximum_likelihood import MaximumLikelihood
 from robfit.frequentist.ols import LeastSquares
-from robfit.parameters import log_stretch
+from robfit.parameters import log_stretch, to_linear, to_natural
 from robfit.problem import Problem
 from robfit.results.base import Errors, Result
 from robfit.results.prediction import Rows, stratified
@@ -160,16 +160,16 @@ class Fit(Result):
             raise RobfitError(f"there is no profile for {shape!r}: this fit estimates {estimated}")
         profile, power = profiles[j], parameters.power[j]
         if values is None:
-            ends = np.sort(np.array(profile.limits(0.9999)) ** (1 / power))
+            ends = np.sort(to_natural(np.array(profile.limits(0.9999)), power))
             high = ends[1] if np.isfinite(ends[1]) else max(200, 20 * ends[0])
-            values = np.geomspace(ends[0], high, 40) if power < 0 else np.linspace(ends[0], high, 40)
+            values = np.geomspace(ends[0], high, 40) if power <= 0 else np.linspace(ends[0], high, 40)
         values, allowed = (
             np.atleast_1d(np.asarray(values, dtype=float)),
             self._problem.family.shapes[j - min(profiles)],
         )
         if not ((allowed.lower <= values * (1 + 1e-12)) & (values <= allowed.upper * (1 + 1e-12))).all():
             raise RobfitError(f"{shape} must lie between {allowed.lower:g} and {allowed.upper:g}")
-        working, loglik = values**power, np.empty(len(values))
+        working, loglik = to_linear(values, power), np.empty(len(values))
         for i in np.argsort(np.abs(working - self._theta[j])):
             loglik[i] = profile.at(working[i]).value + self._to_user_scale
         return pd.DataFrame({shape: values, "loglik": loglik})

@@ -77,7 +77,7 @@ class Posterior(Result):
         inference = self._inference
         if kind == "model":
             return Covariance(np.cov(inference.theta.T), np.inf, "posterior quantiles")
-        return calibrated_covariance(self._problem, inference.target, inference.u)
+        return calibrated_covariance(self._problem, inference.target, inference.u, inference.modes)
 
     def _from_draws(self, values: Array, diagnostics: Diagnostics, level: float) -> dict[str, Any]:
         lower, upper = np.quantile(values, [(1 - level) / 2, (1 + level) / 2], axis=0)
