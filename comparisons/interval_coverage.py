@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 import robfit as rf
-from robfit.parallel import repeat
+from robfit.numerics.parallel import repeat
 
 SEED, REPEATS, ESS = 2027, 1000, 400
 ALLOWED = {100: (0.92, 1.0), 400: (0.93, 0.97)}

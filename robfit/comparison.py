@@ -6,21 +6,21 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from robfit.arrays import Array
 from robfit.bayes.priors import PriorOptions, check_priors, resolve_priors
+from robfit.core.problem import Problem
 from robfit.errors import RobfitError, check_choice, check_level, listing, suggestion, whole_number
 from robfit.families import Family, as_family
 from robfit.inputs.design import Design, standard_scale, usable_rows
 from robfit.inputs.frames import as_frame
 from robfit.model import Model
-from robfit.problem import Problem
+from robfit.numerics.arrays import Array
+from robfit.numerics.runtime import seed_or_new
 from robfit.report.breakdown import far_from
 from robfit.report.ranking import quantile_of
 from robfit.report.report import Report
 from robfit.report.screening import Screening, screen
 from robfit.results.fit import Fit
 from robfit.results.posterior import Posterior
-from robfit.runtime import seed_or_new
 
 _STANDARD = ("normal", "student_t", "laplace", "normal_scale")
 _ROWS_PER_SCALE_COEFFICIENT = 10

@@ -5,19 +5,17 @@ from collections.abc import Callable, Mapping
 from dataclasses import KW_ONLY, dataclass
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
-from robfit.arrays import Array
 from robfit.bayes.priors import PriorOptions, check_priors, resolve_priors
+from robfit.core.problem import Problem
+from robfit.core.scales import MEAN_FUNCTIONS
 from robfit.errors import RobfitError, check_choice, suggestion, whole_number
 from robfit.families import Family, MEstimator, as_family
 from robfit.inputs.design import Specification, build_design
 from robfit.inputs.frames import as_frame
-from robfit.problem import Problem
+from robfit.numerics.arrays import Array
+from robfit.numerics.runtime import numerics, seed_or_new
 from robfit.results.fit import Fit
 from robfit.results.prior_draws import PriorDraws, draw_from_priors
-from robfit.runtime import numerics, seed_or_new
-from robfit.scales import MEAN_FUNCTIONS
 
 if TYPE_CHECKING:
     from robfit.results.posterior import Posterior
@@ -179,8 +177,7 @@ class Model:
     def sample_prior(self, data: object, *, draws: int = 1000, seed: int | None = None) -> PriorDraws:
         """Parameters and responses drawn from the priors, which must all be proper, at the predictors in `data`."""
         self._need_likelihood()
-        problem, rng = self.bind(data), np.random.default_rng(seed_or_new(seed))
-        return draw_from_priors(problem, resolve_priors(problem, self.priors), whole_number("draws", draws, 1), rng)
+        return draw_from_priors(self.bind(data), self.priors, whole_number("draws", draws, 1), seed_or_new(seed))
 
     def _need_likelihood(self) -> None:
         if not isinstance(self.family, Family):

@@ -5,8 +5,8 @@ import pytest
 from scipy import stats
 
 import robfit as rf
-from robfit.expansion import Expansion
-from robfit.runtime import numerics
+from robfit.core.expansion import Expansion
+from robfit.numerics.runtime import numerics
 
 
 def sample(n):

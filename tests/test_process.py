@@ -14,7 +14,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 
 import robfit as rf
 from robfit.cli import main
-from robfit.runtime import numerics
+from robfit.numerics.runtime import numerics
 
 DATA = rf.datasets.load("outliers")
 PATIENCE = 30

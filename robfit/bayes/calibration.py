@@ -5,17 +5,17 @@ from dataclasses import replace
 import numpy as np
 from scipy import linalg, special
 
-from robfit.arrays import Array
 from robfit.bayes.target import Target
-from robfit.covariance import Covariance, default_kind, sandwich
-from robfit.curvature import capped
+from robfit.core.expansion import Expansion
+from robfit.core.problem import Problem
 from robfit.errors import RobfitError
-from robfit.expansion import Expansion
 from robfit.families import CheckLoss
 from robfit.frequentist.estimators import estimate
 from robfit.frequentist.quantile_fit import QuantileFit
-from robfit.problem import Problem
-from robfit.runtime import slices, threaded
+from robfit.inference.covariance import Covariance, default_kind, sandwich
+from robfit.inference.curvature import capped
+from robfit.numerics.arrays import Array
+from robfit.numerics.tiles import slices, threaded
 
 
 def calibrated_covariance(problem: Problem, target: Target, u: Array, modes: int) -> Covariance:

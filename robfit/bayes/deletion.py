@@ -10,11 +10,11 @@ from functools import cached_property
 import numpy as np
 from scipy import optimize, special
 
-from robfit.arrays import Array
 from robfit.bayes.modes import approximate
 from robfit.bayes.moves import Ensemble, HamiltonianMove
 from robfit.bayes.proposal import Trial, adapt
 from robfit.bayes.target import Target
+from robfit.numerics.arrays import Array
 
 # The Monte Carlo error that a row's score aims for, and the most at which importance sampling is trusted.
 _WANTED_ERROR, _MOST_ERROR = 0.02, 0.08

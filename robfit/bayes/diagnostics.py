@@ -10,7 +10,7 @@ from functools import cached_property, lru_cache
 import numpy as np
 from scipy import fft, special
 
-from robfit.arrays import Array
+from robfit.numerics.arrays import Array
 
 MOST_RHAT = 1.01
 

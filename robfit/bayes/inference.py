@@ -5,7 +5,6 @@ from functools import cached_property
 import numpy as np
 from scipy import optimize
 
-from robfit.arrays import Array
 from robfit.bayes.deletion import Deletions
 from robfit.bayes.loo import Pointwise, importance_loo
 from robfit.bayes.priors import Prior
@@ -13,11 +12,12 @@ from robfit.bayes.proposal import adapt
 from robfit.bayes.sampler import run_until_converged
 from robfit.bayes.starts import first_approximation
 from robfit.bayes.target import Space, Target
-from robfit.collapse import collapsed_rows, find_collapse
+from robfit.core.problem import Problem
 from robfit.errors import RobfitError
-from robfit.problem import Problem
-from robfit.runtime import progress_bar
-from robfit.whitening import is_one, least_squares, leverage
+from robfit.inference.collapse import collapsed_rows, find_collapse
+from robfit.numerics.arrays import Array
+from robfit.numerics.linear import is_one, least_squares, leverage
+from robfit.numerics.runtime import progress_bar
 
 MOST_PARAMETERS = 600
 # PSIS is unreliable above the second Pareto k, and noisy above the first.
@@ -99,7 +99,7 @@ class Inference:
         """Least squares on the other rows, in u; None if it fits them exactly, which leaves no posterior."""
         problem, others = self.problem, np.arange(self.problem.n) != row
         X, y = problem.X[others], problem.y[others]
-        beta = least_squares(X, y)
+        beta = least_squares(X.T, y)
         if problem.on_plane(beta)[others].all():
             return None
         theta = self.theta.mean(axis=0)

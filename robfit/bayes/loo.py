@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
-from robfit.arrays import Array
-from robfit.likelihood import Likelihood
-from robfit.runtime import slices, threaded
+from robfit.core.likelihood import Likelihood
+from robfit.numerics.arrays import Array
+from robfit.numerics.tiles import slices, threaded
 
 # A row whose largest importance weight is under this many times the mean has nothing to smooth.
 _TAME = 3.0

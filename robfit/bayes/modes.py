@@ -4,11 +4,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from robfit.arrays import Array
 from robfit.bayes.proposal import Component, Proposal, Tails
 from robfit.bayes.target import Target
-from robfit.expansion import Expansion, made_positive, solve_positive, weighted_product
+from robfit.core.expansion import Expansion
 from robfit.families import CheckLoss
+from robfit.numerics.arrays import Array
+from robfit.numerics.linear import gram, made_positive, solve_positive
 
 _LENGTHS = np.array([1.0, 0.4, 0.1, 0.02, 3e-3, 3e-4, 1e-5, 1e-7])
 # A mode with less than exp(−this) of the leading one's mass is dropped.
@@ -84,7 +85,7 @@ def _directions(target: Target, u: Array, tilt: Array) -> tuple[Array, Array, li
         return gradient, precision, [newton]
     blocks = precision.copy()
     blocks[:p, p:] = blocks[p:, :p] = 0
-    blocks[:p, :p] = jacobian[:p, :p].T @ weighted_product(local.X, local.weight, local.X) @ jacobian[:p, :p]
+    blocks[:p, :p] = jacobian[:p, :p].T @ gram(local.X, local.weight, local.X) @ jacobian[:p, :p]
     blocks[:p, :p] += bend[:p, :p]
     directions = [np.linalg.solve(made_positive(matrix), gradient) for matrix in (precision, blocks)]
     return gradient, precision, [d / max(1.0, np.abs(d[p:]).max() / 2) for d in directions]

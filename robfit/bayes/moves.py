@@ -5,9 +5,9 @@ from typing import Any
 import emcee
 import numpy as np
 
-from robfit.arrays import Array
 from robfit.bayes.proposal import Proposal, Trial
 from robfit.bayes.target import Target
+from robfit.numerics.arrays import Array
 
 _MOST_NUMBERS_AHEAD = 2**21
 

@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from robfit.arrays import Array
-from robfit.distributions import Distribution, Gamma, Gaussian, as_distribution
+from robfit.core.parameters import Parameters
+from robfit.core.problem import Problem
+from robfit.core.scales import MeanScale
 from robfit.errors import RobfitError
+from robfit.families.distributions import Distribution, Gamma, Gaussian, as_distribution
 from robfit.inputs.design import Terms
-from robfit.parameters import Parameters
-from robfit.problem import Problem
-from robfit.scales import MeanScale
+from robfit.numerics.arrays import Array
 
 PriorOptions = Mapping[str, Any] | str | None
 
@@ -33,6 +33,11 @@ class Prior:
     upper: float = np.inf
     on_log: bool = False
     centred: bool = False
+
+    @property
+    def flat(self) -> bool:
+        """Whether it has no distribution."""
+        return self.distribution is None
 
     @property
     def support(self) -> tuple[float, float]:

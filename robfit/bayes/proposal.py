@@ -6,8 +6,8 @@ from functools import cached_property
 import numpy as np
 from scipy import linalg, special
 
-from robfit.arrays import Array
 from robfit.bayes.target import Target
+from robfit.numerics.arrays import Array
 
 # This share of draws has very heavy tails, which keeps the importance weights bounded.
 _WILD_SHARE, _WILD_DF = 0.03, 2.0

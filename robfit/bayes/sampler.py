@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from robfit.arrays import Array
 from robfit.bayes.diagnostics import Diagnostics
 from robfit.bayes.moves import Ensemble, HamiltonianMove, IndependenceMove
 from robfit.bayes.proposal import Proposal, Trial
 from robfit.bayes.target import Target
+from robfit.numerics.arrays import Array
 
 # Prices in microseconds, beside `Target.cost`: of keeping a draw, and of a leapfrog step's bookkeeping.
 _DRAW_COST, _LEAP_COST = 5.0, 6.0

@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from robfit.arrays import Array
 from robfit.bayes.modes import approximate
 from robfit.bayes.priors import Prior
 from robfit.bayes.proposal import Proposal
 from robfit.bayes.target import Space, Target
-from robfit.parameters import to_linear
-from robfit.problem import Problem
+from robfit.core.parameters import to_linear
+from robfit.core.problem import Problem
+from robfit.numerics.arrays import Array
 
 # A prior conflicts with a start where its log density is this far below that at its median.
 _CONFLICT = 3.0

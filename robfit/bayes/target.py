@@ -8,11 +8,11 @@ from functools import partial
 import numpy as np
 from scipy import linalg, special
 
-from robfit.arrays import Array
 from robfit.bayes.priors import Prior, prior_parameters
-from robfit.distributions import Distribution, Gaussian
-from robfit.likelihood import Likelihood
-from robfit.parameters import Parameters, log_stretch, to_linear, to_natural
+from robfit.core.likelihood import Likelihood
+from robfit.core.parameters import Parameters, log_stretch, to_linear, to_natural
+from robfit.families.distributions import Distribution, Gaussian
+from robfit.numerics.arrays import Array
 
 _STENCIL = np.array([-1.0, 0.0, 1.0])[:, None, None]
 

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from robfit.arrays import Array
-from robfit.distributions import Distribution
 from robfit.errors import RobfitError
+from robfit.families.distributions import Distribution
+from robfit.numerics.arrays import Array
 
 _STEP = 1e-4
 

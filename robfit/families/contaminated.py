@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from robfit.arrays import Array
 from robfit.families.base import ScaleMixture, Shape
 from robfit.families.normal import LOG_PEAK
+from robfit.numerics.arrays import Array
 
 
 @dataclass(frozen=True)

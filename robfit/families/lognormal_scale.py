@@ -15,10 +15,10 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from robfit.arrays import Array
-from robfit.distributions import Gaussian
 from robfit.families.base import ScaleMixture, Shape
+from robfit.families.distributions import Gaussian
 from robfit.families.normal import LOG_PEAK
+from robfit.numerics.arrays import Array
 
 _MOST_OMEGA = 3.0
 _DEGREE = 28

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from robfit.arrays import Array
 from robfit.families.base import Family
+from robfit.numerics.arrays import Array
 
 LOG_PEAK = -0.5 * np.log(2 * np.pi)
 

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from robfit.arrays import Array
 from robfit.errors import RobfitError
 from robfit.families.base import Family
+from robfit.numerics.arrays import Array
 
 
 class CheckLoss(Family):

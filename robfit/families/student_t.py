@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from robfit.arrays import Array
-from robfit.distributions import Gamma
 from robfit.errors import RobfitError
 from robfit.families.base import ScaleMixture, Shape
+from robfit.families.distributions import Gamma
 from robfit.families.normal import LOG_PEAK
+from robfit.numerics.arrays import Array
 
 # Stands in for ν = ∞: the density is then normal to the last digit.
 _HUGE = 1e30

@@ -5,11 +5,11 @@ from functools import partial
 
 import numpy as np
 
-from robfit.arrays import Array
-from robfit.covariance import Covariance, with_blind_spots
 from robfit.errors import whole_number
 from robfit.frequentist.estimate import Estimate
-from robfit.parallel import repeat
+from robfit.inference.covariance import Covariance, with_blind_spots
+from robfit.numerics.arrays import Array
+from robfit.numerics.parallel import repeat
 
 # Below this many rows × coefficients × resamples, starting worker processes costs more than it saves.
 _WORTH_WORKERS = 2e8

@@ -4,13 +4,13 @@ from abc import ABC, abstractmethod
 
 import numpy as np
 
-from robfit.arrays import Array
-from robfit.collapse import collapsed_rows
-from robfit.covariance import CR_KINDS, HC_KINDS, Covariance
+from robfit.core.likelihood import Likelihood
+from robfit.core.problem import Problem
 from robfit.errors import RobfitError
-from robfit.frequentist.em import Step, has_run_off
-from robfit.likelihood import Likelihood
-from robfit.problem import Problem
+from robfit.inference.climb import Step, has_run_off
+from robfit.inference.collapse import collapsed_rows
+from robfit.inference.covariance import CR_KINDS, HC_KINDS, Covariance
+from robfit.numerics.arrays import Array
 
 
 class Estimate(ABC):

@@ -2,14 +2,14 @@
 
 from weakref import WeakValueDictionary
 
+from robfit.core.problem import Problem
+from robfit.core.scales import ConstantScale
 from robfit.families import CheckLoss, MEstimator
 from robfit.frequentist.estimate import Estimate
 from robfit.frequentist.m_estimates import MM, Huber
 from robfit.frequentist.maximum_likelihood import MaximumLikelihood
 from robfit.frequentist.ols import LeastSquares
 from robfit.frequentist.quantile_fit import QuantileFit
-from robfit.problem import Problem
-from robfit.scales import ConstantScale
 
 # While a fit is alive, a posterior of the same problem reuses it. An estimate keeps its problem, and so its id.
 _ALIVE: WeakValueDictionary[int, Estimate] = WeakValueDictionary()

@@ -5,16 +5,16 @@ from abc import abstractmethod
 import numpy as np
 from scipy import special
 
-from robfit.arrays import Array
-from robfit.collapse import EXACT_FIT, ties_reason
-from robfit.covariance import Covariance, default_kind, sandwich
-from robfit.curvature import floored, smoothed
-from robfit.expansion import made_positive, weighted_product
-from robfit.frequentist import mm
-from robfit.frequentist.engines import HUBER_TUNING, huber
+from robfit.core.likelihood import Likelihood
+from robfit.core.problem import Problem
 from robfit.frequentist.estimate import Estimate
-from robfit.likelihood import Likelihood
-from robfit.problem import Problem
+from robfit.inference.collapse import EXACT_FIT, ties_reason
+from robfit.inference.covariance import Covariance, default_kind, sandwich
+from robfit.inference.curvature import floored, smoothed
+from robfit.numerics.arrays import Array
+from robfit.numerics.linear import gram, made_positive
+from robfit.solvers import mm
+from robfit.solvers.engines import HUBER_TUNING, huber
 
 
 class MEstimate(Estimate):
@@ -62,22 +62,20 @@ class MEstimate(Estimate):
             variance = (s * correction / curvature.mean()) ** 2 * (psi @ psi) / (n - p)
             # A leverage row that MM rejects must not pass for information about the slopes.
             weight = self.weight(z) if isinstance(self, MM) else np.ones(n)
-            matrix = np.pad(
-                variance * np.linalg.inv(made_positive(weighted_product(X, weight / weight.mean(), X))), (0, 1)
-            )
+            matrix = np.pad(variance * np.linalg.inv(made_positive(gram(X, weight / weight.mean(), X))), (0, 1))
             matrix[-1, -1] = on_scale @ on_scale
             return Covariance(matrix, n - p, "iid")
         # Where the rows of a rare level all lie beyond the bend of ψ, the reweighted cross-product stands in.
-        grams = (weighted_product(X, slope, X) for slope in (curvature, self.weight(z)))
-        gram = next((gram for gram in grams if np.linalg.eigvalsh(gram)[0] > 1e-6), None)
-        if gram is None:
+        grams = (gram(X, slope, X) for slope in (curvature, self.weight(z)))
+        cross = next((cross for cross in grams if np.linalg.eigvalsh(cross)[0] > 1e-6), None)
+        if cross is None:
             return Covariance.withheld(p + 1, "Robust errors are withheld: the rows with weight do not fix the fit.")
         if kind == "robust":
             slope, curvature = smoothed(lambda z: -self._loss(z), z, X, self.weight(z))
-            psi, gram = -slope, floored(weighted_product(X, curvature, X), X, self.weight(z))
-        with_scale = np.append(-s * np.linalg.solve(gram, X @ (curvature * z)), 1)
+            psi, cross = -slope, floored(gram(X, curvature, X), X, self.weight(z))
+        with_scale = np.append(-s * np.linalg.solve(cross, X @ (curvature * z)), 1)
         influence = np.outer(with_scale, on_scale)
-        influence[:p] += s * np.linalg.inv(gram) @ X * psi
+        influence[:p] += s * np.linalg.inv(cross) @ X * psi
         covariance = sandwich(problem, influence, self.weight(z), default_kind(problem) if kind == "robust" else kind)
         if kind == "HC0":
             covariance.matrix[:p, :p] -= self._centring * np.outer(with_scale, with_scale)[:p, :p]

@@ -5,16 +5,17 @@ from functools import cached_property
 import numpy as np
 from scipy import linalg
 
-from robfit.arrays import Array
-from robfit.collapse import find_collapse
-from robfit.covariance import Covariance, default_kind, sandwich
-from robfit.curvature import capped, fitted_errors, floored, is_sharp, smoothed
-from robfit.expansion import Expansion, solve_positive, weighted_product
-from robfit.frequentist.em import maximise, maximise_from, search_bounds
+from robfit.core.expansion import Expansion
+from robfit.core.likelihood import Likelihood
+from robfit.core.problem import Problem
 from robfit.frequentist.estimate import Estimate
 from robfit.frequentist.profile import Profile
-from robfit.likelihood import Likelihood
-from robfit.problem import Problem
+from robfit.inference.climb import maximise, maximise_from, search_bounds
+from robfit.inference.collapse import find_collapse
+from robfit.inference.covariance import Covariance, default_kind, sandwich
+from robfit.inference.curvature import capped, fitted_errors, floored, is_sharp, smoothed
+from robfit.numerics.arrays import Array
+from robfit.numerics.linear import gram, solve_positive
 
 
 class MaximumLikelihood(Estimate):
@@ -109,7 +110,7 @@ class MaximumLikelihood(Estimate):
             return sandwich(
                 problem, influence, weight / local.s**2, default_kind(problem) if kind == "robust" else kind
             )
-        meat = np.mean(slope**2) * weighted_product(X, weight / weight.mean(), X)
+        meat = np.mean(slope**2) * gram(X, weight / weight.mean(), X)
         matrix = linalg.block_diag(inverse @ meat @ inverse, bread[p:, p:])
         note = "The likelihood peaks sharply where the fit passes through rows, so errors use its average curvature."
         return Covariance(matrix, problem.n - p, "averaged information", notes=(note,))

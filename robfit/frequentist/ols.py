@@ -3,13 +3,13 @@
 import numpy as np
 from scipy import special
 
-from robfit.arrays import Array
-from robfit.collapse import EXACT_FIT
-from robfit.covariance import Covariance, default_kind, sandwich
-from robfit.frequentist.engines import least_squares
+from robfit.core.likelihood import Likelihood
+from robfit.core.problem import Problem
 from robfit.frequentist.estimate import Estimate
-from robfit.likelihood import Likelihood
-from robfit.problem import Problem
+from robfit.inference.collapse import EXACT_FIT
+from robfit.inference.covariance import Covariance, default_kind, sandwich
+from robfit.numerics.arrays import Array
+from robfit.solvers.engines import least_squares
 
 
 class LeastSquares(Estimate):

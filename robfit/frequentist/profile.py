@@ -5,10 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 from scipy import special
 
-from robfit.arrays import Array
-from robfit.expansion import made_positive
-from robfit.frequentist.em import Ascent, maximise
-from robfit.likelihood import Likelihood
+from robfit.core.likelihood import Likelihood
+from robfit.inference.climb import Ascent, maximise
+from robfit.numerics.arrays import Array
+from robfit.numerics.linear import made_positive
 
 
 class Profile:

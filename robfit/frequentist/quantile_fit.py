@@ -5,18 +5,19 @@ from functools import cached_property
 
 import numpy as np
 
-from robfit.arrays import Array
-from robfit.collapse import EXACT_FIT, collapsed_rows
-from robfit.covariance import CR_KINDS, Covariance, sandwich, with_blind_spots
-from robfit.expansion import Expansion, solve_positive
+from robfit.core.expansion import Expansion
+from robfit.core.likelihood import Likelihood
+from robfit.core.problem import Problem
+from robfit.core.scales import ConstantScale, LinearScale
 from robfit.families.quantile import CheckLoss, RoundedCheckLoss
 from robfit.frequentist import sparsity
-from robfit.frequentist.em import Step, maximise, scale_step, search_bounds
 from robfit.frequentist.estimate import Estimate
-from robfit.frequentist.lad import solve_quantile, solve_resamples
-from robfit.likelihood import Likelihood
-from robfit.problem import Problem
-from robfit.scales import ConstantScale, LinearScale
+from robfit.inference.climb import Step, maximise, scale_step, search_bounds
+from robfit.inference.collapse import EXACT_FIT, collapsed_rows
+from robfit.inference.covariance import CR_KINDS, Covariance, sandwich, with_blind_spots
+from robfit.numerics.arrays import Array
+from robfit.numerics.linear import solve_positive
+from robfit.solvers.lad import solve_quantile, solve_resamples
 
 # The "robust" errors distrust a row's spacing below this share of the median one: the fits at q ± h cross there.
 _LEAST_SPACING = 0.25

@@ -6,8 +6,8 @@ Each takes residuals, or rows, that are already divided by their scale.
 import numpy as np
 from scipy import special
 
-from robfit.arrays import Array
-from robfit.frequentist.lad import solve_quantile
+from robfit.numerics.arrays import Array
+from robfit.solvers.lad import solve_quantile
 
 
 def bandwidth(n: int, q: float) -> float:

@@ -7,9 +7,9 @@ from math import prod
 import numpy as np
 from scipy import linalg
 
-from robfit.arrays import Array
 from robfit.inputs.factors import Factor
 from robfit.inputs.rows import row_blocks
+from robfit.numerics.arrays import Array
 
 # A column is aliased when less than this share of it is independent of earlier ones. R's 1e-7 would also take
 # a column that is merely ill-conditioned, such as a cubed year within a level, and so change the model.

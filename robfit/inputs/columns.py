@@ -10,7 +10,6 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 import pandas as pd
 
-from robfit.arrays import Array
 from robfit.errors import RobfitError, listing, suggestion
 from robfit.inputs.cells import Unreadable
 from robfit.inputs.collation import text_order
@@ -29,6 +28,7 @@ from robfit.inputs.numerals import (
     spelt_number,
 )
 from robfit.inputs.rows import RowNames
+from robfit.numerics.arrays import Array
 
 Values: TypeAlias = Array | Factor
 Reading: TypeAlias = Literal["auto", "number", "factor"]

@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from robfit.arrays import Array
 from robfit.errors import RobfitError
 from robfit.inputs.columns import Columns
 from robfit.inputs.dates import Calendar
 from robfit.inputs.excerpts import excerpt
 from robfit.inputs.factors import Factor
 from robfit.inputs.numerals import MISSING_NUMBERS
+from robfit.numerics.arrays import Array
 
 # Codes that R has and pandas lacks.
 _CODES = {"%F": "%Y-%m-%d", "%D": "%m/%d/%y", "%T": "%H:%M:%S", "%R": "%H:%M", "%e": "%d", "%h": "%b"}

@@ -10,7 +10,6 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from robfit.arrays import Array
 from robfit.errors import RobfitError, listing
 from robfit.inputs.columns import Columns, Values, column_for, quote
 from robfit.inputs.evaluation import Scope, level_states
@@ -24,6 +23,7 @@ from robfit.inputs.sample import Sample, Survey
 from robfit.inputs.spellings import check_spellings
 from robfit.inputs.terms import Terms, build_terms, referenced_column
 from robfit.inputs.weights import check_weights
+from robfit.numerics.arrays import Array
 
 __all__ = ["Design", "Specification", "Terms", "build_design", "standard_scale", "usable_rows"]
 

@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 
-from robfit.arrays import Array
 from robfit.errors import RobfitError, listing
 from robfit.inputs.columns import Values
 from robfit.inputs.excerpts import excerpt
@@ -19,6 +18,7 @@ from robfit.inputs.formulas import Atom
 from robfit.inputs.functions import FUNCTIONS, standard_name
 from robfit.inputs.levels import State
 from robfit.inputs.rows import RowNames
+from robfit.numerics.arrays import Array
 
 _MOST_INPUTS = 4
 

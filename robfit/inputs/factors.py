@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from robfit.arrays import Array
 from robfit.errors import RobfitError, listing, suggestion
 from robfit.inputs.collation import text_order
 from robfit.inputs.rows import RowNames
+from robfit.numerics.arrays import Array
 
 
 def label(level: Any) -> str:

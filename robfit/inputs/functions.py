@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 from formulaic import transforms
 
-from robfit.arrays import Array
 from robfit.errors import RobfitError, suggestion
 from robfit.inputs.columns import Values
 from robfit.inputs.date_formats import as_date
@@ -17,6 +16,7 @@ from robfit.inputs.factors import Factor
 from robfit.inputs.levels import State, cut, factor, interaction, relevel
 from robfit.inputs.limits import MAX_COLUMNS, check_size
 from robfit.inputs.splines import b_spline, natural_spline, place_knots
+from robfit.numerics.arrays import Array
 
 # R's seq lets its last step overshoot by this share of a step.
 _SEQUENCE_SLACK = 1e-10

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from robfit.arrays import Array
 from robfit.errors import RobfitError, listing
 from robfit.inputs.factors import Factor, label
 from robfit.inputs.limits import check_size
+from robfit.numerics.arrays import Array
 
 State = dict[str, Any]
 

@@ -6,13 +6,13 @@ from itertools import permutations
 
 import numpy as np
 
-from robfit.arrays import Array
 from robfit.errors import RobfitError, listing
 from robfit.inputs.aliasing import Relations, cell_codes, find_relations
 from robfit.inputs.columns import Values
 from robfit.inputs.factors import Factor
 from robfit.inputs.formulas import RightSide
 from robfit.inputs.rows import RowNames
+from robfit.numerics.arrays import Array
 
 Term = tuple[int, ...]
 

@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from robfit.arrays import Array
 from robfit.errors import RobfitError, listing
 from robfit.inputs.evaluation import Scope, evaluate_atom, not_finite
 from robfit.inputs.expressions import Call, Variable, variables, walk
@@ -10,6 +9,7 @@ from robfit.inputs.factors import Factor
 from robfit.inputs.formulas import Atom
 from robfit.inputs.functions import SMOOTH, standard_name
 from robfit.inputs.sample import Sample
+from robfit.numerics.arrays import Array
 
 
 def response_values(response: Atom, sample: Sample) -> Array:

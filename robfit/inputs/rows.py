@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from robfit.arrays import Array
 from robfit.errors import listing
+from robfit.numerics.arrays import Array
 
 _MOST_NAMED = 8
 _BLOCK_ROWS = 16_384

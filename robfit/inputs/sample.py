@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from robfit.arrays import Array
 from robfit.errors import RobfitError, listing
 from robfit.inputs.columns import Columns, Reading, Values, is_missing, take
 from robfit.inputs.date_formats import read_formatted
@@ -15,6 +14,7 @@ from robfit.inputs.factors import Factor
 from robfit.inputs.labels import label_codes
 from robfit.inputs.limits import MAX_COLUMNS
 from robfit.inputs.rows import RowNames, row_blocks
+from robfit.numerics.arrays import Array
 
 
 def read_variable(columns: Columns, members: Sequence[str], reading: Reading, date_format: str | None = None) -> Values:

@@ -3,8 +3,8 @@
 import numpy as np
 from scipy.interpolate import BSpline
 
-from robfit.arrays import Array
 from robfit.errors import RobfitError
+from robfit.numerics.arrays import Array
 
 
 def place_knots(x: Array, count: int, knots: Array | None, boundary: Array | None) -> Array:

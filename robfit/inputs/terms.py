@@ -11,7 +11,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from robfit.arrays import Array
 from robfit.errors import RobfitError
 from robfit.inputs.columns import Columns, Values, take
 from robfit.inputs.date_formats import read_formatted
@@ -27,6 +26,7 @@ from robfit.inputs.limits import MAX_COLUMNS, MAX_CROSSED_FACTORS, check_size
 from robfit.inputs.omissions import Omissions, find_omissions, is_droppable
 from robfit.inputs.rows import RowNames, row_blocks
 from robfit.inputs.sample import Sample, complete_rows, read_variable
+from robfit.numerics.arrays import Array
 
 Column = tuple[tuple[int, int | None], ...]
 """A product of atoms, each with the level or the column that it contributes."""

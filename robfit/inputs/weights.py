@@ -3,10 +3,10 @@
 import numpy as np
 import pandas as pd
 
-from robfit.arrays import Array
 from robfit.errors import RobfitError
 from robfit.inputs.columns import Columns
 from robfit.inputs.rows import RowNames
+from robfit.numerics.arrays import Array
 
 # Variances hold products of weights and squared units, which must stay within floating point.
 _EXTREME = 1e100

@@ -5,9 +5,9 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from robfit.arrays import Array
 from robfit.errors import RobfitError
 from robfit.families import CheckLoss, Quantile
+from robfit.numerics.arrays import Array
 from robfit.plots.marks import band
 from robfit.plots.request import Entry, Request, first_few, location_names, parameter_table, slopes
 from robfit.plots.style import FREQUENTIST, GREY, INK, LOOKS, Look, Sheet, sheet, shorten

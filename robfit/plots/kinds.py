@@ -7,9 +7,9 @@ from typing import Any
 from matplotlib.figure import Figure
 
 from robfit.errors import RobfitError, check_choice, listing
+from robfit.numerics.runtime import numerics
 from robfit.plots import chains, densities, estimates, lines, predictive, residuals, tails, verdicts
 from robfit.plots.request import Entry, Request, request_for
-from robfit.runtime import numerics
 
 
 @dataclass(frozen=True)

@@ -10,9 +10,9 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
-from robfit.arrays import Array
 from robfit.errors import RobfitError, check_choice, listing
 from robfit.families import Quantile
+from robfit.numerics.arrays import Array
 from robfit.plots.marks import Positions, band, cloud
 from robfit.plots.request import Entry, Request, first_few
 from robfit.plots.style import GREY, LOOKS, SMALL, Sheet, model_line, same_limits, sheet, shorten

@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 from scipy import ndimage
 
-from robfit.arrays import Array
+from robfit.numerics.arrays import Array
 from robfit.plots.style import GREY, INK, SMALL, Look, Sheet, shorten
 
 _MOST_POINTS = 4000

@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 
-from robfit.arrays import Array
+from robfit.numerics.arrays import Array
 from robfit.plots.marks import say_empty, silverman, smooth_density
 from robfit.plots.request import Entry, Request
 from robfit.plots.style import GREY, INK, LOOKS, Sheet, sheet, shorten

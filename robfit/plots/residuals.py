@@ -7,8 +7,8 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 from scipy import special
 
-from robfit.arrays import Array
 from robfit.families import CheckLoss
+from robfit.numerics.arrays import Array
 from robfit.plots.marks import Positions, cloud, exact_residuals, label_rows, say_empty
 from robfit.plots.request import Entry, Request
 from robfit.plots.style import FAINT, GREY, LOOKS, Look, log_axis, sheet, shorten

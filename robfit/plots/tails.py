@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from scipy import special
 
-from robfit.arrays import Array
+from robfit.numerics.arrays import Array
 from robfit.plots.marks import band, silverman, smooth_density
 from robfit.plots.request import Entry, Request, parameter_table
 from robfit.plots.style import (

@@ -7,8 +7,8 @@ import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
-from robfit.arrays import Array
 from robfit.errors import RobfitError
+from robfit.numerics.arrays import Array
 from robfit.plots.marks import cloud, exact_residuals, label_rows, thinned
 from robfit.plots.request import Request
 from robfit.plots.style import BAYESIAN, FAINT, GREY, PALETTE, sheet, shorten

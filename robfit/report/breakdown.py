@@ -5,10 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 from scipy import special
 
-from robfit.expansion import solve_positive
+from robfit.numerics.linear import solve_positive
+from robfit.numerics.runtime import numerics
 from robfit.results.base import Result
 from robfit.results.fit import Fit
-from robfit.runtime import numerics
 
 _LEVEL = 0.001
 _MATERIAL = 0.5

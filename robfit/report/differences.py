@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
+from robfit.numerics.runtime import numerics
 from robfit.results.posterior import Posterior
-from robfit.runtime import numerics
 
 if TYPE_CHECKING:
     from robfit.report.report import Report

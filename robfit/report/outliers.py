@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from robfit.arrays import Array
 from robfit.families import Family
+from robfit.numerics.arrays import Array
 from robfit.report.screening import Screening
 from robfit.results.base import Result
 

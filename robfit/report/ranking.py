@@ -5,9 +5,9 @@ from collections.abc import Mapping
 import numpy as np
 import pandas as pd
 
-from robfit.arrays import Array
 from robfit.errors import listing
 from robfit.families import CheckLoss
+from robfit.numerics.arrays import Array
 from robfit.results.base import Result
 from robfit.results.posterior import Posterior, total_score
 

@@ -6,10 +6,10 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from robfit.arrays import Array
 from robfit.inputs.design import Design
+from robfit.numerics.arrays import Array
+from robfit.numerics.runtime import numerics
 from robfit.results.base import Result
-from robfit.runtime import numerics
 
 # The level for a whole data set, by Bonferroni's bound.
 _FAMILY_LEVEL = 0.01

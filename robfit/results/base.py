@@ -8,17 +8,17 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from robfit.arrays import Array
-from robfit.covariance import Covariance
+from robfit.core.problem import Problem
+from robfit.core.remote import code_notes
 from robfit.errors import RobfitError, check_choice, check_level, suggestion, whole_number
-from robfit.expansion import solve_positive
 from robfit.frequentist.bootstrap import Bootstrap
+from robfit.inference.covariance import Covariance
 from robfit.inputs.design import Design
-from robfit.problem import Problem
-from robfit.remote import code_notes
+from robfit.numerics.arrays import Array
+from robfit.numerics.linear import solve_positive
+from robfit.numerics.runtime import numerics, seed_or_new
 from robfit.results.contrasts import parse_contrast
 from robfit.results.prediction import MOST_CELLS, Rows
-from robfit.runtime import numerics, seed_or_new
 
 if TYPE_CHECKING:
     from robfit.model import Model
@@ -154,6 +154,24 @@ class Result(ABC):
     def describe_errors(self, errors: Errors | None = None) -> str:
         """The method behind a kind of errors, such as "HC3" or "CR3, 12 clusters, 11 df"."""
         return self._covariance(self._kind(errors)).label
+
+    def errors_method(self, errors: Errors | None = None) -> str:
+        """The same in a word or two, such as "CR3" or "posterior"."""
+        return self._covariance(self._kind(errors)).label.partition(",")[0].replace(" quantiles", "")
+
+    @numerics()
+    def fitted(self, data: object = None) -> Array:
+        """`predict`'s estimates alone, as an array."""
+        return Rows(self._problem, data, False).mean(self._theta)
+
+    @property
+    def problem(self) -> Problem:
+        return self._problem
+
+    @property
+    def rounding(self) -> Array:
+        """For each row, the largest residual that is only rounding error."""
+        return self._problem.unit * (self._problem.resolution + 2e-14 * np.abs(self._problem.y))
 
     def error_notes(self, errors: Errors | None = None) -> list[str]:
         """The notes on one kind of errors, such as why they are withheld. Unlike `notes`, this never starts LOO."""

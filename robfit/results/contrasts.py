@@ -6,9 +6,9 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from robfit.arrays import Array
+from robfit.core.parameters import Parameters
 from robfit.errors import RobfitError, suggestion
-from robfit.parameters import Parameters
+from robfit.numerics.arrays import Array
 
 
 def parse_contrast(text: str | Mapping[str, float], parameters: Parameters) -> Array:

@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from robfit.arrays import Array
+from robfit.core.problem import Problem
 from robfit.errors import RobfitError
-from robfit.problem import Problem
+from robfit.numerics.arrays import Array
 
 
 def to_data_tree(problem: Problem, chains: int, values: Array, log_likelihood: Array, simulated: Array) -> Any:

@@ -6,19 +6,19 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from robfit.arrays import Array
-from robfit.covariance import CR_KINDS, HC_KINDS, Covariance
+from robfit.core.parameters import log_stretch, to_linear, to_natural
+from robfit.core.problem import Problem
 from robfit.errors import RobfitError, check_choice, listing
 from robfit.families import Family
 from robfit.frequentist.bootstrap import Bootstrap, bootstrap_covariance
 from robfit.frequentist.estimators import estimate
 from robfit.frequentist.maximum_likelihood import MaximumLikelihood
 from robfit.frequentist.ols import LeastSquares
-from robfit.parameters import log_stretch, to_linear, to_natural
-from robfit.problem import Problem
+from robfit.inference.covariance import CR_KINDS, HC_KINDS, Covariance
+from robfit.numerics.arrays import Array
+from robfit.numerics.runtime import numerics
 from robfit.results.base import Errors, Result
 from robfit.results.prediction import Rows, stratified
-from robfit.runtime import numerics
 
 if TYPE_CHECKING:
     from robfit.model import Model
@@ -89,6 +89,16 @@ class Fit(Result):
     @property
     def converged(self) -> bool:
         return self._estimate.converged
+
+    @property
+    def mle(self) -> pd.Series:
+        """Every parameter at the likelihood's maximum. Only OLS differs from `tidy`, whose σ divides by n − p."""
+        parameters = self._problem.parameters
+        ols = isinstance(self._estimate, LeastSquares) and not self._estimate.withheld
+        with numerics():
+            theta = self._problem.start_at(self._theta[:-1]) if ols else self._theta
+            linear = np.where(parameters.matrix != 0, parameters.matrix * theta, 0).sum(axis=1) + parameters.offset
+            return pd.Series(parameters.natural(linear), parameters.names)
 
     def _summary(self) -> dict[str, Any]:
         summary = {"method": self._estimate.method, "converged": self.converged}

@@ -9,20 +9,21 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from robfit.arrays import Array
 from robfit.bayes.calibration import calibrated_covariance
 from robfit.bayes.diagnostics import Diagnostics
 from robfit.bayes.inference import Inference
 from robfit.bayes.priors import Prior, prior_table
-from robfit.covariance import Covariance
+from robfit.core.likelihood import Likelihood
 from robfit.errors import RobfitError
 from robfit.families import CheckLoss, Quantile
-from robfit.likelihood import Likelihood
+from robfit.inference.covariance import Covariance
+from robfit.numerics.arrays import Array
+from robfit.numerics.runtime import numerics
+from robfit.numerics.tiles import slices
 from robfit.results.base import Errors, Result
 from robfit.results.export import to_data_tree
 from robfit.results.fit import Fit
 from robfit.results.prediction import MOST_CELLS, Rows, row_means, stratified
-from robfit.runtime import numerics, slices
 
 if TYPE_CHECKING:
     from robfit.model import Model
@@ -124,6 +125,18 @@ class Posterior(Result):
     @cached_property
     def _elpd(self) -> Array:
         return self._inference.loo[0].elpd - np.log(self._problem.unit)
+
+    @property
+    def seed(self) -> int:
+        """The seed that repeats these draws."""
+        return self._inference.seed
+
+    @numerics()
+    def loo(self) -> pd.DataFrame:
+        """Each row's leave-one-out score: `elpd`, `pareto_k` and `p_loo`."""
+        scores = self._inference.loo[0]
+        columns = {"elpd": self._elpd, "pareto_k": scores.pareto_k, "p_loo": scores.lpd - scores.elpd}
+        return pd.DataFrame(columns, self.design.index)
 
     def _summary(self) -> dict[str, Any]:
         (scores, recomputed), diagnostics = self._inference.loo, self._run.diagnostics

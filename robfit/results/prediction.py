@@ -4,12 +4,12 @@ from collections.abc import Callable
 
 import numpy as np
 
-from robfit.arrays import Array
+from robfit.core.likelihood import Likelihood
+from robfit.core.problem import Problem
 from robfit.inputs.frames import as_frame
 from robfit.inputs.weights import new_weights
-from robfit.likelihood import Likelihood
-from robfit.problem import Problem
-from robfit.runtime import slices, threaded
+from robfit.numerics.arrays import Array
+from robfit.numerics.tiles import slices, threaded
 
 #: The most cells in a draws × rows table that is handed to the user: 400 MB.
 MOST_CELLS = 5e7

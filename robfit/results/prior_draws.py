@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from robfit.bayes.priors import Prior, prior_parameters
+from robfit.bayes.priors import PriorOptions, prior_parameters, resolve_priors
+from robfit.core.problem import Problem
 from robfit.errors import RobfitError, listing
-from robfit.problem import Problem
 from robfit.results.prediction import MOST_CELLS, Rows
 
 
@@ -27,8 +27,9 @@ class PriorDraws:
     responses: pd.DataFrame
 
 
-def draw_from_priors(problem: Problem, priors: list[Prior], count: int, rng: np.random.Generator) -> PriorDraws:
+def draw_from_priors(problem: Problem, options: PriorOptions, count: int, seed: int) -> PriorDraws:
     """At most `count` draws: fewer where the responses would pass 50 million cells."""
+    priors, rng = resolve_priors(problem, options), np.random.default_rng(seed)
     parameters, likelihood = problem.parameters, problem.likelihood
     count = min(count, max(int(MOST_CELLS / problem.n), 1))
     values = np.column_stack([prior.quantile(rng.random(count)) for prior in priors])

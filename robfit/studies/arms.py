@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 
 from robfit.bayes.priors import resolve_priors
+from robfit.core.problem import Problem
 from robfit.errors import RobfitError, check_choice, listing, suggestion
 from robfit.families import Family
 from robfit.frequentist.bootstrap import Bootstrap
 from robfit.model import Model
-from robfit.problem import Problem
 from robfit.results.base import Errors, Result
 
 APPROACHES = ("frequentist", "bayesian")

@@ -12,8 +12,8 @@ import numpy as np
 import pandas as pd
 from scipy import optimize, special
 
-from robfit.arrays import Array
 from robfit.errors import RobfitError, whole_number
+from robfit.numerics.arrays import Array
 
 __all__ = [
     "Generator",

@@ -7,12 +7,12 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from robfit.arrays import Array
 from robfit.errors import RobfitError, check_choice, whole_number
 from robfit.inputs.design import Design
 from robfit.inputs.frames import as_frame
 from robfit.model import Model
-from robfit.runtime import progress_bar, seed_or_new
+from robfit.numerics.arrays import Array
+from robfit.numerics.runtime import progress_bar, seed_or_new
 from robfit.studies.arms import approaches, check_models, converged_result
 
 if TYPE_CHECKING:

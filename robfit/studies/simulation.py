@@ -6,12 +6,12 @@ from functools import cache
 
 import numpy as np
 
+from robfit.core.problem import Problem
 from robfit.errors import RobfitError, check_level, whole_number
 from robfit.model import Model
-from robfit.parallel import repeat
-from robfit.problem import Problem
+from robfit.numerics.parallel import repeat
+from robfit.numerics.runtime import seed_or_new
 from robfit.results.base import Errors, Result
-from robfit.runtime import seed_or_new
 from robfit.studies.arms import SHARED_ERRORS, Arm, check_models, converged_result, has_term, plan
 from robfit.studies.table import Outcome, StudyTable, summarise
 

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from robfit.arrays import Array
+from robfit.numerics.arrays import Array
+from robfit.numerics.runtime import numerics
 from robfit.report.console import printable
-from robfit.runtime import numerics
 from robfit.studies.arms import Arm
 
 if TYPE_CHECKING:

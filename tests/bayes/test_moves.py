@@ -7,7 +7,7 @@ from scipy import stats
 from robfit.bayes.diagnostics import Diagnostics
 from robfit.bayes.moves import Ensemble, HamiltonianMove, IndependenceMove
 from robfit.bayes.proposal import Component, Proposal, Tails
-from robfit.runtime import numerics
+from robfit.numerics.runtime import numerics
 
 MIXER = np.array([[1.0, 0.5, 0.2], [0.0, 1.0, -0.4], [0.0, 0.0, 1.0]])
 MARGINALS = (stats.norm(), stats.t(4), stats.loggamma(2))

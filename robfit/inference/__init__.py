@@ -1,0 +1,1 @@
+"""What fits and posteriors share: starts, the climber, collapse and covariances."""

@@ -1,0 +1,77 @@
+"""A loss's derivatives averaged over the uncertainty in each fitted value (induced smoothing, Brown and Wang 2005).
+
+The curvature at the fit itself misleads where a density peaks sharply, because the fit passes through a few rows,
+and where a row of high leverage sits at the bottom of a loss that levels off.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+from scipy import linalg, special
+
+from robfit.numerics.arrays import Array
+from robfit.numerics.linear import gram, made_positive
+
+# The half-widths of the two kernels, in standard errors of the row's fitted value. The slope's is a box, and the
+# curvature's a triangle, which is wider because a second derivative is noisier.
+SLOPE_REACH, CURVATURE_REACH = 1.5, 5.0
+# No direction may be flatter than this share of the typical one. Between two rows of a rare level that disagree a
+# redescending loss is almost flat, but it rises again at each of them.
+LEAST_CURVATURE = 0.3
+# A row's weight counts for at most this many median weights when leverage is measured.
+MOST_WEIGHT = 2.0
+# A peak this many times as curved as its own average is finer than the data can resolve.
+SHARP_PEAK = 10.0
+
+LogDensity = Callable[[Array], Array]
+
+
+def capped(weight: Array) -> Array:
+    """Weights for measuring leverage. A sharp peak gives the rows on the plane an excess that any shift removes."""
+    return np.minimum(weight, MOST_WEIGHT * np.median(weight) or np.inf)
+
+
+def fitted_errors(z: Array, X: Array, weight: Array) -> Array:
+    """A first standard error of each fitted value, in units of z, from a robust spread. X is (p, n), over the scale."""
+    p, n = X.shape
+    middle = (n + p) // 2
+    spread = np.partition(np.abs(z), middle)[middle] / special.ndtri(0.75) or 1.0
+    inverse = np.linalg.inv(made_positive(gram(X, weight / weight.mean(), X)))
+    return spread * np.sqrt(np.einsum("ij,ij->j", inverse @ X, X))
+
+
+def is_sharp(log_density: LogDensity, peak_curvature: float, error: Array) -> bool:
+    """Whether the density's peak is much narrower than the typical uncertainty in a fitted value."""
+    averaged = _averaged(log_density, np.zeros(1), np.median(error, keepdims=True))[1]
+    return bool(peak_curvature > SHARP_PEAK * averaged[0])
+
+
+def smoothed(log_density: LogDensity, z: Array, X: Array, weight: Array) -> tuple[Array, Array]:
+    """Each row's averaged slope and curvature of the log density.
+
+    A first pass takes all rows to have one spread. The second widens the average wherever the sandwich from the
+    first shows more uncertainty. Further passes need not settle.
+    """
+    error = fitted_errors(z, X, weight)
+    slope, curvature = _averaged(log_density, z, error)
+    influence = np.linalg.inv(floored(gram(X, curvature, X), X, weight)) @ X * slope
+    variance = np.einsum("ij,ij->j", influence @ influence.T @ X, X)
+    return _averaged(log_density, z, np.fmax(error, np.sqrt(variance)))
+
+
+def _averaged(log_density: LogDensity, z: Array, error: Array) -> tuple[Array, Array]:
+    """Differences of the log density, which are exactly its derivatives averaged under the two kernels."""
+    # Below this, the differences would be rounding error.
+    error = np.maximum(error, 1e-5 * (1 + np.abs(z)))
+    near, far = SLOPE_REACH * error, CURVATURE_REACH * error
+    slope = (log_density(z + near) - log_density(z - near)) / (2 * near)
+    curvature = (2 * log_density(z) - log_density(z + far) - log_density(z - far)) / far**2
+    return slope, curvature
+
+
+def floored(information: Array, X: Array, weight: Array) -> Array:
+    """The coefficients' information, raised in directions where it is far below that of reweighted least squares."""
+    cross = made_positive(gram(X, weight, X))
+    ratios, vectors = linalg.eigh(information, cross)
+    vectors = cross @ vectors
+    return (vectors * np.maximum(ratios, LEAST_CURVATURE * np.median(np.abs(ratios)))) @ vectors.T

@@ -1,0 +1,1 @@
+"""Linear algebra, tiles, threads and seeds: tools that know no statistics."""

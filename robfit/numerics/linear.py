@@ -1,0 +1,90 @@
+"""Linear algebra on designs held as (columns, rows). None of it minds the sizes of the columns."""
+
+import numpy as np
+from scipy import linalg
+
+from robfit.numerics.arrays import Array
+from robfit.numerics.tiles import slices, tiles
+
+#: A cross-product squares the condition number. Below this pivot of its Cholesky factor, QR takes over.
+LEAST_PIVOT = 1e-3
+# One less a leverage is known to about this, after the rounding of an orthogonal basis.
+_LEVERAGE_ROUNDING = 1e-9
+# A repaired matrix keeps eigenvalues of at least this share of the largest, so that it can be inverted.
+_LEAST_EIGENVALUE = 1e-10
+
+
+def gram(X: Array, weight: Array | float, other: Array | None = None) -> Array:
+    """``(X * weight) @ other.T``, where `other` is X unless given."""
+    other = X if other is None else other
+    weight = np.broadcast_to(weight, X.shape[1])
+    total = np.zeros((len(X), len(other)))
+    # Every tile adds a whole matrix to the total, so one of many columns needs many rows.
+    for rows in tiles(X.shape[1], min(2 * len(X), 256)):
+        total += (X[:, rows] * weight[rows]) @ other[:, rows].T
+    return total
+
+
+def solve_positive(matrix: Array, vector: Array) -> Array | None:
+    """Solve a symmetric system; None unless it is positive definite."""
+    _, solution, failed = linalg.lapack.dposv(matrix, vector)
+    return None if failed or not np.isfinite(solution).all() else solution
+
+
+def root(matrix: Array, least: float = 0.0) -> Array:
+    """A matrix L for which ``L @ L.T`` is this symmetric one with each eigenvalue made positive.
+
+    The eigenvalues are those of the matrix scaled to a unit diagonal, and are at least `least` times the largest.
+    """
+    matrix = np.nan_to_num(matrix, posinf=0, neginf=0)
+    size = np.sqrt(np.abs(np.diag(matrix))) + np.finfo(float).tiny ** 0.25
+    values, vectors = np.linalg.eigh(matrix / np.outer(size, size))
+    values = np.abs(values)
+    return size[:, None] * vectors * np.sqrt(np.maximum(values, least * max(values.max(), 1)))
+
+
+def made_positive(matrix: Array) -> Array:
+    """A positive definite stand-in for a symmetric matrix."""
+    factor = root(matrix, _LEAST_EIGENVALUE)
+    return factor @ factor.T
+
+
+def triangular_factor(matrix: Array) -> Array:
+    """R of the QR decomposition of a (rows, columns) matrix, taken a block of rows at a time."""
+    blocks = slices(len(matrix), max(8192, 8 * matrix.shape[1]))
+    factor = np.vstack([np.linalg.qr(matrix[rows], mode="r") for rows in blocks])
+    return factor if len(blocks) == 1 else triangular_factor(factor)
+
+
+def orthonormal(X: Array) -> tuple[Array, Array]:
+    """Q with orthonormal rows and upper-triangular R with ``X = R.T @ Q``."""
+    R, failed = linalg.lapack.dpotrf(X @ X.T)
+    if failed or np.diag(R).min() < LEAST_PIVOT * np.diag(R).max():
+        Q, R = np.linalg.qr(X.T)
+        return Q.T, R
+    return linalg.lapack.dtrtri(R)[0].T @ X, R
+
+
+def least_squares(X: Array, y: Array) -> Array:
+    """The coefficients of y on the rows of X. Directions that the data leave open stay at zero."""
+    size = np.linalg.norm(X, axis=1)
+    size[size == 0] = 1
+    return np.linalg.lstsq(X.T / size, y)[0] / size
+
+
+def quadratic_form(X: Array, matrix: Array) -> Array:
+    """``x @ matrix @ x`` for each observation x."""
+    return np.einsum("ij,ij->j", matrix @ X, X)
+
+
+def leverage(X: Array, weight: Array | None = None) -> Array:
+    """The diagonal of the hat matrix; with weights, ``x' (X W X')⁻¹ x``, so that a row of no weight has one too."""
+    if weight is None:
+        Q = orthonormal(X)[0]
+        return np.einsum("ij,ij->j", Q, Q)
+    return quadratic_form(X, np.linalg.inv(made_positive(gram(X, weight))))
+
+
+def is_one(leverage: Array) -> Array:
+    """Whether a leverage is one but for rounding: the row alone then determines some coefficient."""
+    return leverage > 1 - _LEVERAGE_ROUNDING

@@ -1,0 +1,1 @@
+"""Regression on bare arrays: linear programmes, M-estimates and searches over subsets."""

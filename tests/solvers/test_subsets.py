@@ -1,0 +1,87 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+from robfit.solvers.subsets import resistant_starts
+
+
+def planes(data):
+    return [data.coefficients(beta) for beta, _ in resistant_starts(data.X, data.y)]
+
+
+def normal_design(rng, n, p):
+    return np.c_[np.ones(n), rng.normal(size=(n, p - 1))]
+
+
+@pytest.mark.parametrize(("n", "p"), [(60, 1), (300, 3), (500, 50), (10_000, 10)])
+def test_ordinary_data_give_one_start(whitened, n, p):
+    rng = np.random.default_rng(0)
+    X = normal_design(rng, n, p)
+    data = whitened(X, X.sum(axis=1) + rng.standard_t(4, n))
+    (plane,) = planes(data)
+    assert_allclose(plane, 1, atol=0.5)
+
+
+@pytest.mark.parametrize(("name", "slope", "within"), [("phones", 1.10, 0.1), ("stars", 2.25, 1.0)])
+def test_the_bulk_is_found(published, name, slope, within):
+    # The slopes are lmrob's; least squares gives 5.04 and -0.41.
+    assert any(abs(plane[1] - slope) < within for plane in planes(published(name)))
+
+
+@pytest.mark.parametrize(("n", "p"), [(75, 4), (5000, 10)])
+def test_the_bulk_is_found_under_bad_leverage_points(whitened, n, p):
+    rng = np.random.default_rng(0)
+    X, y = normal_design(rng, n, p), rng.normal(size=n)
+    X[: n // 5, 1:] += 20
+    y[: n // 5] += 150  # far enough for the bulk to be a local optimum, despite their pull
+    assert any(np.abs(plane).max() < 0.6 for plane in planes(whitened(X, y)))
+
+
+@pytest.mark.parametrize("share", [0.5, 0.44])
+@pytest.mark.parametrize("n", [100, 5000])
+@pytest.mark.parametrize("second", [[30.0], [30.0, 0.0], [0.0, 10.0], [0.0, 10.0, 0.0]])
+def test_both_of_two_groups_are_found(whitened, second, n, share):
+    rng = np.random.default_rng(0)
+    X = normal_design(rng, n, len(second))
+    found = planes(whitened(X, X @ second * (np.arange(n) < share * n) + rng.normal(size=n)))
+    for truth in (second, np.zeros(len(second))):
+        assert any(np.abs(plane - truth).max() < 1 for plane in found)
+
+
+@pytest.mark.parametrize(("n", "p"), [(20, 1), (20, 2), (100, 5), (4000, 8)])
+def test_a_plane_with_half_the_rows_comes_first_with_no_scale(whitened, n, p):
+    rng = np.random.default_rng(0)
+    X = normal_design(rng, n, p)
+    data = whitened(X, X.sum(axis=1) + rng.normal(size=n) * (np.arange(n) % 2))
+    beta, scale = resistant_starts(data.X, data.y)[0]
+    assert scale == 0
+    assert_allclose(data.coefficients(beta), 1, rtol=1e-12)
+
+
+def test_fewer_ties_than_half_leave_a_usable_scale():
+    y = np.r_[np.zeros(40), np.linspace(-3, 3, 60)]
+    assert all(scale > 0.1 for _, scale in resistant_starts(np.ones((100, 1)), y))
+
+
+def test_tiny_residuals_and_huge_outliers(simulated):
+    X, _ = simulated("plain", 200, 3)
+    y = X.sum(axis=1) + 1e-9 * np.random.default_rng(0).normal(size=200)
+    y[::6] = 1e12
+    beta, scale = resistant_starts(X, y)[0]
+    assert_allclose(beta, 1, rtol=1e-9)
+    assert 1e-10 < scale < 2e-9
+
+
+def test_rare_levels_are_fitted(rare_levels):
+    data, mean = rare_levels
+    assert_allclose(data.fitted(resistant_starts(data.X, data.y)[0][0]), mean, atol=3)
+
+
+@pytest.mark.parametrize("n", [80, 2000])
+def test_row_order_and_basis_do_not_matter(simulated, rearranged, kind, n):
+    X, y = simulated(kind, n, 4)
+    other_X, other_y, rotation = rearranged(X, y)
+    pairs = zip(resistant_starts(X, y), resistant_starts(other_X, other_y), strict=True)
+    for (beta, scale), (other_beta, other_scale) in pairs:
+        assert_allclose(rotation @ other_beta, beta, atol=1e-3 * scale + 1e-12)
+        assert other_scale == pytest.approx(scale, rel=1e-3)
