@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from robfit.bayes.priors import PriorOptions, check_priors, resolve_priors
+from robfit.core.prior import PriorOptions, check_priors
 from robfit.core.problem import Problem
 from robfit.errors import RobfitError, check_choice, check_level, listing, suggestion, whole_number
 from robfit.families import Family, as_family

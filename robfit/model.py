@@ -1,16 +1,16 @@
 """The model: one likelihood, with a verb for each approach."""
 
-import dataclasses
-from collections.abc import Callable, Mapping
-from dataclasses import KW_ONLY, dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
-from robfit.bayes.priors import PriorOptions, check_priors, resolve_priors
-from robfit.core.problem import Problem
-from robfit.core.scales import MEAN_FUNCTIONS
-from robfit.errors import RobfitError, check_choice, suggestion, whole_number
-from robfit.families import Family, MEstimator, as_family
-from robfit.inputs.design import Specification, build_design
+from robfit.core.definition import Definition
+from robfit.core.prior import check_priors
+from robfit.core.problem import Problem, assemble
+from robfit.errors import RobfitError, check_choice, whole_number
+from robfit.families import as_family
+from robfit.frequentist.estimators import estimator_for
+from robfit.inputs.design import Design, build_design
 from robfit.inputs.frames import as_frame
 from robfit.numerics.arrays import Array
 from robfit.numerics.runtime import numerics, seed_or_new
@@ -44,13 +44,13 @@ class _Frozen(Mapping[str, Any]):
 
 
 @dataclass(frozen=True)
-class Model:
+class Model(Definition):
     """The regression ``y = X beta + s * e``, with e from `family` and s from `scale`. It holds no data.
 
     Parameters
     ----------
     formula : str
-        As in R: "y ~ x + g".
+        As in R: "y ~ x + g + offset(z)".
     family : str or Family
         "normal", "student_t", "laplace", "lognormal_scale", "contaminated", "huber", "mm", or an object such as
         ``rf.StudentT(nu=4)`` or ``rf.Quantile(0.9)``. The attribute is always the object.
@@ -75,15 +75,6 @@ class Model:
     0.52 0.51
     """
 
-    formula: str
-    _: KW_ONLY
-    family: Any = "normal"
-    scale: str | Callable[[Array], Array] | None = None
-    priors: PriorOptions = None
-    weights: str | None = None
-    cluster: str | None = None
-    reference: Mapping[str, object] | None = None
-
     def __post_init__(self) -> None:
         object.__setattr__(self, "family", as_family(self.family))
         check_priors(self.priors)
@@ -91,31 +82,18 @@ class Model:
             if isinstance(value := getattr(self, option), Mapping):
                 object.__setattr__(self, option, _Frozen(value))
         scale = self.scale
-        if not (scale is None or callable(scale) or (isinstance(scale, str) and ("~" in scale or self._of_mean))):
+        if not (scale is None or callable(scale) or (isinstance(scale, str) and ("~" in scale or self.mean_function))):
             hint = f"scale='~ {scale}'" if isinstance(scale, str) else "scale='~ x'"
             raise RobfitError(f"scale must be a formula such as {hint}, 'mean', 'log_mean' or a function")
-        if isinstance(self.family, MEstimator) and (scale is not None or self.priors):
+        if not self.family.is_likelihood and (scale is not None or self.priors):
             raise RobfitError(
                 f"{self.family.name} is an estimating equation with one robust scale, not a likelihood, so it takes "
                 "neither a scale model nor priors; use family='student_t' for those"
             )
 
-    @property
-    def _of_mean(self) -> Callable[[Array], Array] | None:
-        return self.scale if callable(self.scale) else MEAN_FUNCTIONS.get(self.scale or "")
-
-    @property
-    def specification(self) -> Specification:
-        """What the model asks of the data."""
-        scale = self.scale if isinstance(self.scale, str) and not self._of_mean else None
-        return Specification(self.formula, scale, self.weights, self.cluster, self.reference)
-
-    def replace(self, **changes: Any) -> "Model":
-        """A copy with some options changed."""
-        options = [field.name for field in dataclasses.fields(self)]
-        for name in changes.keys() - options:
-            raise RobfitError(f"a model has no option {name!r}; {suggestion(name, options)}")
-        return dataclasses.replace(self, **changes)
+    def assemble(self, design: Design) -> Problem:
+        """Give the model its response and predictors. A subclass may put parts of its own in their place."""
+        return assemble(self, design)
 
     @numerics()
     def bind(self, data: object, keep: Array | None = None) -> Problem:
@@ -123,23 +101,23 @@ class Model:
 
         Passing the result as the data of `fit` and `sample` spares them the preparation that they share.
         """
-        if isinstance(data, Problem):
-            if (data.specification, data.family, data.of_mean) != (
-                self.specification,
-                self.family,
-                self._of_mean,
-            ):
-                raise RobfitError("these data were bound to a model that differs in more than its priors")
-            return data
-        design = build_design(self.specification, as_frame(data), keep)
-        return Problem(self.specification, design, self.family, self._of_mean)
+        if not isinstance(data, Problem):
+            return self.assemble(build_design(self.specification, as_frame(data), keep))
+        if data.model.replace(priors=None) != self.replace(priors=None):
+            raise RobfitError("these data were bound to a model that differs in more than its priors")
+        return data if data.model is self else replace(data, model=self)
 
-    def fit(self, data: object) -> Fit:
+    @numerics()
+    def fit(self, data: object, *, accelerate: bool = True) -> Fit:
         """The frequentist fit: OLS, LAD, maximum likelihood or an M-estimate, as the family has it.
 
-        `data` is a pandas or polars frame, an Arrow table, a dict of arrays, or a path.
+        `data` is a pandas or polars frame, an Arrow table, a dict of arrays, or a path. With ``accelerate=False``,
+        a fit by EM takes plain EM steps all the way to the same maximum, and `iterations` shows them.
         """
-        return Fit(self, self.bind(data))
+        if accelerate not in (True, False):
+            raise RobfitError(f"accelerate must be True or False, not {accelerate!r}")
+        problem = self.bind(data)
+        return Fit(problem, estimator_for(problem, accelerate).fit())
 
     @numerics()
     def sample(
@@ -165,22 +143,22 @@ class Model:
         progress : bool, optional
             By default a bar appears on long runs in a terminal or notebook.
         """
-        from robfit.bayes.inference import Inference
+        from robfit.bayes.draws import sample
         from robfit.results.posterior import Posterior
 
         self._need_likelihood()
         check_choice("moves", moves, ("auto", "stretch"))
         seed, ess, problem = seed_or_new(seed), whole_number("ess", ess, least=1), self.bind(data)
-        return Posterior(self, Inference(problem, resolve_priors(problem, self.priors), seed, ess, moves, progress))
+        return Posterior(problem, sample(problem, seed=seed, ess=ess, moves=moves, progress=progress))
 
     @numerics()
     def sample_prior(self, data: object, *, draws: int = 1000, seed: int | None = None) -> PriorDraws:
         """Parameters and responses drawn from the priors, which must all be proper, at the predictors in `data`."""
         self._need_likelihood()
-        return draw_from_priors(self.bind(data), self.priors, whole_number("draws", draws, 1), seed_or_new(seed))
+        return draw_from_priors(self.bind(data), whole_number("draws", draws, 1), seed_or_new(seed))
 
     def _need_likelihood(self) -> None:
-        if not isinstance(self.family, Family):
+        if not self.family.is_likelihood:
             raise RobfitError(
                 f"{self.family.name} is an estimating equation, not a likelihood, so it has no posterior; fit it, "
                 "or sample family='student_t'"

@@ -107,6 +107,25 @@ def test_one_coded_row_leaves_the_other_errors(family, code):
     assert_near(row(fit, "b"), row(without.fit(table()[1:]), "b"))
 
 
+@pytest.mark.parametrize("cluster", [None, "g"])
+@pytest.mark.parametrize("family", LIKELIHOODS)
+def test_one_coded_row_leaves_a_posteriors_other_errors(family, cluster):
+    # The row's leverage is just short of one, so correcting its influence would magnify the Monte Carlo error.
+    model = rf.Model("y ~ a + b", family=family, cluster=cluster)
+    for code in (1e4, 1e5, 10 ** np.random.default_rng(1).uniform(5, 69)):
+        data = coded(code, rows=1)[:100].assign(g=np.arange(100) // 2)
+        ours, fitted = row(model.sample(data, seed=1, ess=400), "b"), row(model.fit(data), "b")
+        assert 1 / 1.6 < ours.std_error / fitted.std_error < 1.6, code
+
+
+@pytest.mark.parametrize("weight", [1e3, 1e6, 1e8])
+def test_a_heavy_row_gives_a_posterior_the_jackknife_of_least_squares(weight):
+    data = table(n=60).assign(w=np.where(np.arange(60) == 0, weight, 1.0))
+    model = rf.Model("y ~ a + b", weights="w")
+    robust, jackknife = model.sample(data, seed=1).tidy(errors="robust"), model.fit(data).tidy(errors="HC3")
+    np.testing.assert_allclose(robust.std_error[:3], jackknife.std_error[:3], rtol=0.1)
+
+
 @pytest.mark.parametrize("family", ["student_t", "contaminated", "lognormal_scale"])
 def test_a_code_does_not_stop_the_climb(family):
     data = coded(1e20)

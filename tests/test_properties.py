@@ -47,7 +47,7 @@ def test_fits_follow_changes_of_the_data(model):
             assert changed.glance()["loglik"] + 120 * np.log(factor) == pytest.approx(fit.glance()["loglik"], abs=1e-5)
 
 
-@pytest.mark.parametrize("model", [model for model in MODELS if isinstance(model.family, rf.Family)], ids=name)
+@pytest.mark.parametrize("model", [model for model in MODELS if model.family.is_likelihood], ids=name)
 def test_posteriors_follow_changes_of_the_data(model):
     data = changed = sample(2, n=80)
     for change in ("huge x", "huge y", "row order", "level names"):
@@ -63,13 +63,10 @@ def test_posteriors_follow_changes_of_the_data(model):
 @pytest.mark.parametrize("seed", range(5))
 @pytest.mark.parametrize("scale", [None, "~ x", "log_mean"])
 @pytest.mark.parametrize("family", ["student_t", "lognormal_scale", "contaminated"])
-def test_em_never_lowers_the_likelihood(family, scale, seed):
+def test_a_fit_is_at_least_as_likely_as_the_normal_one_that_it_contains(family, scale, seed):
     model, data = rf.Model("y ~ x + g", family=family, scale=scale), sample(seed)
-    fit = model.fit(data)
-    path = fit.iterations
-    assert fit.glance()["converged"] and (path.loglik.diff()[1:] >= 0).all()
-    assert path.loglik.iloc[-1] == pytest.approx(fit.glance()["loglik"])
-    assert path.loglik.iloc[-1] >= model.replace(family="normal").fit(data).glance()["loglik"] - 1e-6
+    fit = model.fit(data).glance()
+    assert fit["converged"] and fit["loglik"] >= model.replace(family="normal").fit(data).glance()["loglik"] - 1e-6
 
 
 @pytest.mark.parametrize("family", ["normal", "student_t", "laplace", "huber", "mm"])

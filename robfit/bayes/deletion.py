@@ -1,73 +1,103 @@
-"""Leave-one-out prediction for rows too influential for importance sampling.
+"""The posterior without a row, for rows too influential to be deleted by reweighting the draws.
 
 p(yᵢ | rest) = Z(all) / Z(rest), a ratio of normalising constants. Averaging p(yᵢ | θ) over a refit fails for the
 same reason that PSIS does: it is decided by draws that never come.
 """
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 from scipy import optimize, special
 
+from robfit.bayes.draws import Draws
 from robfit.bayes.modes import approximate
 from robfit.bayes.moves import Ensemble, HamiltonianMove
 from robfit.bayes.proposal import Trial, adapt
 from robfit.bayes.target import Target
+from robfit.core.problem import Problem
+from robfit.core.shortcuts import quickest
 from robfit.numerics.arrays import Array
 
 # The Monte Carlo error that a row's score aims for, and the most at which importance sampling is trusted.
-_WANTED_ERROR, _MOST_ERROR = 0.02, 0.08
-_WALKERS = 32
+_WANTED_ERROR, MOST_ERROR = 0.02, 0.08
+# A small trial misses the largest weights, and understates their variance by about this factor.
+UNSEEN_VARIANCE = 2
+_MOST_DRAWS, _WALKERS = 16_000, 32
+# Each step of a path lowers the row's power by this many SDs of its log-likelihood, so that neighbours overlap.
+_PATH_STEP, _MOST_PATH_STEPS = 1.5, 40
 
 
+@dataclass(frozen=True, eq=False)
 class Deletions:
-    """log p(yᵢ | rest) for single rows, given draws `u` from the full posterior and its fitted proposal."""
+    """What becomes of a posterior when rows are deleted."""
 
-    def __init__(self, target: Target, trial: Trial, u: Array, rng: np.random.Generator) -> None:
-        self.target, self.trial, self.u, self.rng = target, trial, u, rng
-
-    @property
-    def cheap(self) -> bool:
-        """Whether a row costs milliseconds, so that doubtful rows are worth recomputing too."""
-        return self.trial.efficiency > 0.15 and self.target.cost < 20
-
-    def _large_trial(self, target: Target, trial: Trial) -> Trial | None:
-        """A trial that gives the target's mass accurately; None where the proposal is too poor for one."""
-        if trial.efficiency < 0.02:
-            return None
-        count = min(max((1 / trial.efficiency - 1) / _WANTED_ERROR**2, min(3000 / target.cost, 4000)), 16_000)
-        if count > 1.5 * len(trial.u):
-            trial = Trial.run(target, trial.proposal, self.rng, int(count))
-        return trial if trial.efficiency * (1 + len(trial.u) * _MOST_ERROR**2) > 1 else None
+    problem: Problem
+    draws: Draws
+    target: Target
+    rng: np.random.Generator
 
     @cached_property
-    def _log_mass(self) -> float | None:
-        """log Z(all), by a bridge between the posterior's draws and its proposal's. Every row shares its error."""
-        trial = self._large_trial(self.target, self.trial)
+    def _u(self) -> Array:
+        return self.draws.u[self.draws.thinned(4000)]
+
+    def _without(self, rows: Array) -> tuple[Target, Trial | None]:
+        """The posterior of the other rows, and a trial of a proposal fitted to it, if a mode is found."""
+        planes, space, likelihood = self.problem.planes.without(rows), self.target.space, self.problem.likelihood
+        beta = planes.least_squares
+        scale = likelihood.scale.nearest(0.5 * np.log(np.mean((planes.y - planes.X @ beta) ** 2)))
+        refit = np.concatenate([beta, scale, self.draws.theta.mean(axis=0)[likelihood.layout.shapes]])
+        modes = [space.theta(component.mean) for component in self.draws.trial.proposal.components]
+        others = likelihood.take(np.delete(np.arange(likelihood.n), rows))
+        rest = Target(quickest(others, self._walkers(self.draws.theta)), space)
+        proposal = approximate(others, space, [*modes, refit, *self.draws.further_starts])
+        return rest, proposal and adapt(rest, proposal, self.rng)
+
+    def shift(self, rows: Array) -> Array | None:
+        """The posterior mean of `theta` less its mean without these rows; None if they leave no posterior."""
+        if self.problem.planes.without(rows).exact:
+            return None
+        rest, trial = self._without(rows)
+        if trial is None or not trial.efficiency:
+            return None
+        trial = self._large_trial(rest, trial) or trial
+        weighty = trial.weight > 0
+        mean = np.average(rest.space.theta(trial.u[weighty]), axis=0, weights=trial.weight[weighty])
+        return self.draws.theta.mean(axis=0) - mean
+
+    def elpd(self, row: int, log_mass: float | None) -> float:
+        """log p(yᵢ | rest), given the result of `log_mass`."""
+        rest, trial = self._without(np.array([row]))
+        if log_mass is not None and trial and (large := self._large_trial(rest, trial)):
+            return log_mass - large.log_mass
+        return self._along_path(rest, row)
+
+    def _large_trial(self, target: Target, trial: Trial, error: float = _WANTED_ERROR) -> Trial | None:
+        """A trial that gives the target's mass accurately; None where the proposal is too poor for one.
+
+        It is always a new one, as the trial that chose the proposal flatters it.
+        """
+        variance = 1 / np.float64(trial.efficiency) - 1
+        if not variance < _MOST_DRAWS * MOST_ERROR**2:
+            return None
+        count = np.clip(UNSEEN_VARIANCE * variance / error**2, len(trial.u), _MOST_DRAWS)
+        trial = Trial.run(target, trial.proposal, self.rng, int(count))
+        return trial if trial.efficiency * (1 + len(trial.u) * MOST_ERROR**2) > 1 else None
+
+    def log_mass(self, rows: int) -> float | None:
+        """log Z(all), by a bridge between the posterior's draws and its proposal's. This many rows share its error."""
+        trial = self._large_trial(self.target, self.draws.trial, _WANTED_ERROR / np.sqrt(rows))
         if trial is None:
             return None
-        u = self.u[:: 1 + len(self.u) // (2 * len(trial.u))]
+        u = self.draws.u[self.draws.thinned(2 * len(trial.u))]
         return _bridge(trial.log_weight, self.target(u) - trial.proposal.log_density(u))
-
-    def elpd(self, row: int, further_starts: list[Array]) -> float:
-        """`further_starts` are points in u, beside the posterior's modes, from which to look for that of the rest."""
-        likelihood = self.target.likelihood
-        rest = replace(self.target, likelihood=likelihood.take(np.arange(likelihood.n) != row))
-        if self._log_mass is not None:
-            starts = [*(component.mean for component in self.trial.proposal.components), *further_starts]
-            proposal = approximate(rest, starts)
-            trial = proposal and self._large_trial(rest, adapt(rest, proposal, self.rng))
-            if trial:
-                return self._log_mass - trial.log_mass
-        return self._along_path(rest, row)
 
     @cached_property
     def _move(self) -> HamiltonianMove:
-        leading = self.trial.proposal.leading
-        move = HamiltonianMove(self.target, leading.mean, leading.factor, self.rng, length=1.7)
-        move.learn_metric(self.u)
-        Ensemble(self.target, self._walkers(self.u), self.rng, [(move, 1.0)]).run(20, tune=True)
+        leading = self.draws.trial.proposal.leading
+        move = HamiltonianMove(self.target, leading.mean, leading.factor, self.rng)
+        move.learn_metric(self._u)
+        Ensemble(self.target, self._walkers(self._u), self.rng, [(move, 1.0)]).run(20, tune=True)
         return move
 
     def _walkers(self, u: Array, weight: Array | None = None) -> Array:
@@ -75,13 +105,12 @@ class Deletions:
 
     def _along_path(self, rest: Target, row: int) -> float:
         """Lower the row's power from 1 to 0 in steps whose posteriors overlap, sampling each and bridging it."""
-        single, theta = self.target.likelihood.take([row]), self.target.space.theta
-        u, power, total = self.u, 1.0, 0.0
+        single, theta = self.problem.likelihood.take([row]), self.target.space.theta
+        u, power, total = self._u, 1.0, 0.0
         move = self._move
         before = single.total(theta(u))
-        for stage in reversed(range(40)):
-            drop = min(power, 1.5 / before.std()) if stage else power
-            drop = power if power < 1.5 * drop else drop
+        for stage in reversed(range(_MOST_PATH_STEPS)):
+            drop = min(power, _PATH_STEP / before.std()) if stage else power
             power -= drop
             target = replace(rest, extra=(single, power) if power else None)
             move = move.moved_to(target)

@@ -52,11 +52,6 @@ class Diagnostics:
         """The Monte Carlo error of each mean."""
         return self.draws.std(axis=(1, 2, 3), ddof=1) / np.sqrt(_ess(self._halves))
 
-    def of_worst(self, count: int) -> "Diagnostics":
-        """Those of the few parameters whose chains differ most, by a quick look at their means and spreads."""
-        centred = self._halves - self._halves.mean(axis=(1, 2, 3), keepdims=True)
-        return Diagnostics(self.draws[np.argsort(np.maximum(_rhat(centred), _rhat(np.abs(centred))))[-count:]])
-
     def shortfall(self, ess: float) -> float:
         """How many times as long a run should be to converge: at most 1 when it has."""
         needs = [ess / self.bulk.min(), ess / 2 / self.tail.min(), (self.rhat.max() - 1) / (MOST_RHAT - 1)]

@@ -1,4 +1,4 @@
-"""Leave-one-out prediction from posterior draws, by Pareto-smoothed importance sampling in blocks of rows."""
+"""Leave-one-out prediction: Pareto-smoothed importance sampling, and a fresh posterior for the rows where it fails."""
 
 from contextlib import suppress
 from dataclasses import dataclass
@@ -6,29 +6,70 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
+from robfit.bayes.deletion import Deletions
+from robfit.bayes.draws import Draws, stream
+from robfit.bayes.target import Target
 from robfit.core.likelihood import Likelihood
+from robfit.core.problem import Problem
 from robfit.numerics.arrays import Array
-from robfit.numerics.tiles import slices, threaded
+from robfit.numerics.linear import is_one, least_squares, leverage
+from robfit.numerics.runtime import progress_bar
+from robfit.numerics.tiles import tiles
 
 # A row whose largest importance weight is under this many times the mean has nothing to smooth.
-_TAME = 3.0
+TAME = 3.0
+# PSIS is unreliable above the second Pareto k, and noisy above the first (Vehtari and others 2024).
+DOUBTFUL_K, BAD_K = 0.5, 0.7
+# With a proposal this efficient a row is recomputed quickly and accurately, so doubtful rows are too.
+_EFFICIENT = 0.15
 
 
 @dataclass(frozen=True, eq=False)
 class Pointwise:
-    """For each row: log p(yᵢ | the rest), log p(yᵢ | all), and the Pareto k of its importance weights."""
+    """For each row: log p(yᵢ | the rest), log p(yᵢ | all), the Pareto k, and whether the first was recomputed."""
 
     elpd: Array
     lpd: Array
     pareto_k: Array
+    recomputed: Array
 
 
-def importance_loo(likelihood: Likelihood, theta: Array, relative_ess: float) -> Pointwise:
-    """Score every row, without ever holding the draws × rows matrix."""
+def unpredictable(problem: Problem) -> Array:
+    """The rows without which the others leave a coefficient undetermined, or are fitted exactly."""
+    planes = problem.planes
+    X, y = planes.pulled_in
+    h = leverage(X.T)
+    alone = is_one(h) | (len(X) == X.shape[1] + 1)
+    # Only the row whose deletion lowers the sum of squares most can take all of it.
+    residual = y - X @ least_squares(X.T, y)
+    worst = np.where(alone, 0, residual**2 / (1 - h)).argmax()
+    alone[worst] |= planes.without(worst).exact
+    return alone
+
+
+def leave_one_out(problem: Problem, draws: Draws, target: Target) -> Pointwise:
+    """Each row's scores in whitened units; NaN where the other rows predict nothing."""
+    some = draws.thinned(max(4000, 2 * draws.ess))
+    relative_ess = np.clip(np.median(draws.run.diagnostics.bulk) / len(draws.theta[some]), 0.05, 1.0)
+    elpd, lpd, k = importance_loo(problem.likelihood, draws.theta[some], float(np.nan_to_num(relative_ess, nan=1)))
+    alone = unpredictable(problem)
+    elpd[alone] = np.nan
+    unreliable = ~alone & (k > (DOUBTFUL_K if draws.trial.efficiency > _EFFICIENT else BAD_K))
+    deletions = Deletions(problem, draws, target, stream(draws.seed, "loo"))
+    log_mass = deletions.log_mass(unreliable.sum()) if unreliable.any() else None
+    with progress_bar(unreliable.sum(), "leave-one-out", " rows", draws.progress) as bar:
+        for row in np.flatnonzero(unreliable).tolist():
+            elpd[row] = deletions.elpd(row, log_mass)
+            bar.update()
+    return Pointwise(elpd, lpd, k, unreliable)
+
+
+def importance_loo(likelihood: Likelihood, theta: Array, relative_ess: float) -> tuple[Array, Array, Array]:
+    """Every row's elpd, lpd and Pareto k, without ever holding the draws × rows matrix."""
     tail = int(min(len(theta) / 5, 3 * np.sqrt(len(theta) / relative_ess)))
 
-    def screen(rows: slice) -> Array:
-        log_density = np.ascontiguousarray(likelihood.take(rows).pointwise(theta).T)
+    def unsmoothed(part: Likelihood) -> Array:
+        log_density = np.ascontiguousarray(part.pointwise(theta).T)
         least = log_density.min(axis=1)
         weight = np.exp(np.subtract(least[:, None], log_density, out=log_density), out=log_density)
         mean = weight.mean(axis=1)
@@ -36,15 +77,15 @@ def importance_loo(likelihood: Likelihood, theta: Array, relative_ess: float) ->
         weight.partition(-tail - 1, axis=1)
         return np.array([least - np.log(mean), lpd, _tail_shape(weight[:, -tail - 1 :]), mean])
 
-    elpd, lpd, k, mean = np.hstack(threaded(screen, slices(likelihood.n, max(2**18 // len(theta), 16))))
-    wild = np.flatnonzero(~(mean * _TAME > 1))
-    for part in slices(len(wild), 256):
+    elpd, lpd, k, mean = likelihood.by_tile(unsmoothed, len(theta) // 4)
+    wild = np.flatnonzero(~(mean * TAME > 1))
+    for part in tiles(len(wild), len(theta)):
         rows = wild[part]
         log_density = likelihood.take(rows).pointwise(theta).T
         log_weight, k[rows] = _smooth(log_density, relative_ess)
         elpd[rows] = special.logsumexp(log_weight + log_density, axis=1)
         lpd[rows] = special.logsumexp(log_density, axis=1) - np.log(len(theta))
-    return Pointwise(elpd, lpd, k)
+    return elpd, lpd, k
 
 
 def _tail_shape(largest: Array) -> Array:
@@ -67,3 +108,15 @@ def _smooth(log_density: Array, relative_ess: float) -> tuple[Array, Array]:
             log_weight[i], k[i] = array_stats.psislw(row, r_eff=relative_ess)
     log_weight -= special.logsumexp(log_weight, axis=1, keepdims=True)
     return log_weight, np.where(np.isfinite(log_weight).all(axis=1) & ~np.isnan(k), k, np.inf)
+
+
+def total_score(pointwise: Array, cluster: Array | None) -> tuple[float, float]:
+    """The sum of the scores that are not NaN, and its standard error, treating clusters as the units."""
+    scored = ~np.isnan(pointwise)
+    if scored.sum() < 2:
+        return np.nan, np.nan
+    deviation = pointwise[scored] - pointwise[scored].mean()
+    if cluster is not None:
+        deviation = np.bincount(np.unique(cluster[scored], return_inverse=True)[1], deviation)
+    error = np.sqrt(len(deviation) * deviation.var(ddof=1)) if len(deviation) > 1 else np.nan
+    return float(pointwise[scored].sum()), float(error)

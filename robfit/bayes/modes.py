@@ -1,102 +1,129 @@
 """The posterior's modes, and a first approximation around each."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from robfit.bayes.proposal import Component, Proposal, Tails
-from robfit.bayes.target import Target
+from robfit.bayes.space import Space
 from robfit.core.expansion import Expansion
-from robfit.families import CheckLoss
+from robfit.core.likelihood import Likelihood
+from robfit.inference.climb import Surface, climb, climb_from
 from robfit.numerics.arrays import Array
-from robfit.numerics.linear import gram, made_positive, solve_positive
+from robfit.numerics.linear import gram, made_positive
 
-_LENGTHS = np.array([1.0, 0.4, 0.1, 0.02, 3e-3, 3e-4, 1e-5, 1e-7])
 # A mode with less than exp(−this) of the leading one's mass is dropped.
-_NEGLIGIBLE = 12.0
+NEGLIGIBLE = 12.0
+# A proposal needs its centre only to a fraction of a posterior SD. At a kink, nothing finer is within reach.
+_TOLERANCE, _KINKED_TOLERANCE = 0.01, 0.15
+# Peaks within this squared distance, and this much more for each row, are ripples on one mode.
+ONE_MODE, ONE_MODE_PER_ROW = 1.0, 0.01
 
 
-def approximate(target: Target, starts: Sequence[Array]) -> Proposal | None:
-    """A mixture over the modes that Newton's method reaches from `starts`, given in u; None if it finds none.
+@dataclass(frozen=True, eq=False, kw_only=True)
+class PosteriorSurface(Surface):
+    """The log posterior in u, plus ``lift @ theta``."""
+
+    space: Space
+    lift: Array
+
+    def height(self, point: Array) -> float:
+        return self.space.with_prior(point[None], lambda theta: self.likelihood.total(theta) + theta @ self.lift)[0]
+
+    def derivatives(self, point: Array) -> "_Derivatives":
+        return _Derivatives(self, point, Expansion(self.likelihood, self.space.theta(point)))
+
+    def diverges(self, point: Array) -> bool:
+        return super().diverges(self.space.theta(point))
+
+
+@dataclass(frozen=True, eq=False)
+class _Derivatives:
+    """The likelihood's derivatives carried over to u, with those of the prior and the transforms by differences."""
+
+    surface: PosteriorSurface
+    u: Array
+    local: Expansion
+
+    @cached_property
+    def _jacobian(self) -> Array:
+        return self.surface.space.jacobian(self.u[None])
+
+    @cached_property
+    def _differences(self) -> tuple[Array, Array]:
+        """The whole gradient, and the part of the information that is not the likelihood's own."""
+        # A small share of a posterior SD, which in whitened units is about s / √n.
+        h = np.full(len(self.u), 1e-3 / np.sqrt(self.local.likelihood.n))
+        h[self.local.layout.location] *= min(self.local.at.s.min(), 1)
+        points = np.vstack([self.u, self.u + np.diag(h), self.u - np.diag(h)])
+        gradients = self.surface.space.prior_gradient(points, self.local.gradient + self.surface.lift)
+        above, below = np.split(gradients[1:], 2)
+        information = (below - above) / (2 * h[:, None])
+        return gradients[0], (information + information.T) / 2
+
+    @property
+    def gradient(self) -> Array:
+        return self._differences[0]
+
+    def information(self) -> Array:
+        curvature = _curvature_of_kink(self.local) if self.local.family.kinked else None
+        return self._jacobian.T @ self.local.information(curvature) @ self._jacobian + self._differences[1]
+
+    def reweighted(self) -> tuple[Array, Array]:
+        local, location = self.local, self.local.layout.location
+        jacobian = self._jacobian[location, location]
+        cross = jacobian.T @ gram(local.X, local.weight / local.at.s**2) @ jacobian
+        return cross + self._differences[1][location, location], self.gradient[location]
+
+
+def _curvature_of_kink(local: Expansion) -> Array:
+    """The jump in a check loss's slope, spread by a normal kernel over the n^⅔ rows nearest the plane."""
+    (p, n), size = local.X.shape, np.abs(local.at.z)
+    rank = min(max(int(n ** (2 / 3)), 5 * p), int(0.7 * n))
+    width = max(np.partition(size, rank)[rank], 2 * p / n)
+    density = np.exp(-0.5 * np.minimum(size / width, 10) ** 2) / (width * np.sqrt(2 * np.pi))
+    jump = np.ptp(local.family.slope(np.array([-1.0, 1.0])))
+    # Half of it is shared out evenly, so that a rare level with no row near the plane still has some.
+    return jump * (density + density.mean()) / 2
+
+
+def _unbounded(space: Space) -> Array:
+    return np.outer([-np.inf, np.inf], np.ones(space.size))
+
+
+def approximate(likelihood: Likelihood, space: Space, starts: Sequence[Array]) -> Proposal | None:
+    """A mixture over the modes that `starts`, given as `theta`, lead to; None if the posterior is zero at them all.
 
     The search adds p × the mean log scale to the log posterior. That is what integrating over the p
     coefficients adds, so it finds where the mass is, not the narrow peak where the scale is too small.
     """
-    likelihood = target.likelihood
-    tilt = np.zeros(target.space.size)
-    tilt[likelihood.p : likelihood.first_shape] = likelihood.p * likelihood.scale.average
-    modes: list[tuple[Component, float]] = []
-    for u in starts:
-        if mode := _climb(target, u, tilt, [component for component, _ in modes]):
-            modes.append(mode)
-    if not modes:
+    layout, n, p = likelihood.layout, likelihood.n, likelihood.p
+    mean_log_scale = np.zeros(space.size)
+    mean_log_scale[layout.scale] = Expansion(likelihood, starts[0]).Z.mean(axis=1)
+    tolerance = _KINKED_TOLERANCE if likelihood.family.kinked else _TOLERANCE
+    apart = ONE_MODE + ONE_MODE_PER_ROW * n
+    surface = PosteriorSurface(likelihood, _unbounded(space), tolerance, apart, space=space, lift=p * mean_log_scale)
+    components, masses = [], []
+    for mode in climb_from(surface, [space.coordinates(theta) for theta in starts]):
+        funnel = mean_log_scale @ space.jacobian(mode.point[None])
+        components.append(Component.from_precision(mode.point, made_positive(mode.information), funnel, p))
+        masses.append(mode.height - space.theta(mode.point) @ surface.lift + components[-1].log_volume)
+    if not components:
         return None
-    masses = np.array([mass for _, mass in modes])
-    kept = np.flatnonzero(masses > masses.max() - _NEGLIGIBLE)
-    sizes = np.diff([0, likelihood.p, likelihood.first_shape, target.space.size])
-    df = np.minimum(4 * sizes + [10, 10, 3], max(5, (likelihood.n - likelihood.p) / 2))
-    return Proposal([modes[j][0] for j in kept], np.exp(masses[kept] - masses.max()), Tails(sizes, df))
+    relative = np.array(masses) - max(masses)
+    kept = np.flatnonzero(relative > -NEGLIGIBLE)
+    tails = Tails.for_blocks([block.stop - block.start for block in layout], n - p)
+    return Proposal([components[j] for j in kept], np.exp(relative[kept]), tails)
 
 
-def _climb(target: Target, u: Array, tilt: Array, found: list[Component]) -> tuple[Component, float] | None:
-    """A new mode with its log mass, or None where the search fails or joins one already found."""
-    space, p = target.space, target.likelihood.p
-    kinked = isinstance(target.likelihood.family, CheckLoss)
-
-    def height(points: Array) -> Array:
-        return target(points) + space.theta(points) @ tilt
-
-    value = height(u[None])[0]
-    if not np.isfinite(value):
-        return None
-    for _ in range(100):
-        if any((component.standardise(u[None])[0] ** 2).sum() < 1 + 0.01 * target.likelihood.n for component in found):
-            return None
-        gradient, precision, directions = _directions(target, u, tilt)
-        if len(directions) == 1 and gradient @ directions[0] < (0.3 if kinked else 0.01):
-            break
-        points = u + np.concatenate([_LENGTHS[:, None] * direction for direction in directions])
-        heights = height(points)
-        gain = heights.max() - value
-        if gain > 0:
-            u, value = points[heights.argmax()], heights.max()
-        if not gain > (0.02 if kinked else 1e-4):
-            break
-    funnel = tilt @ space.jacobian(u[None]) / p
-    component = Component.from_precision(u, made_positive(precision), funnel, p)
-    return component, value - space.theta(u) @ tilt + component.log_volume
-
-
-def _directions(target: Target, u: Array, tilt: Array) -> tuple[Array, Array, list[Array]]:
-    """The gradient and precision in u, and Newton's direction; far from a mode, EM's as well."""
-    space, likelihood, p = target.space, target.likelihood, target.likelihood.p
-    local = Expansion(likelihood, space.theta(u))
-    kink = likelihood.family.rate * _density_at_kink(local) if isinstance(likelihood.family, CheckLoss) else None
-    jacobian = space.jacobian(u[None])
-    information = jacobian.T @ local.information(kink) @ jacobian
-    # The prior and the transforms are cheap, so their curvature comes from differences.
-    h = 1e-3 / np.sqrt(np.abs(np.diag(information)) + 1)
-    stencil = space.prior_gradient(np.vstack([u, u + np.diag(h), u - np.diag(h)]), local.gradient + tilt)
-    gradient, bend = stencil[0], (stencil[1 + len(u) :] - stencil[1 : 1 + len(u)]) / (2 * h[:, None])
-    bend = (bend + bend.T) / 2
-    precision = information + bend
-    newton = solve_positive(precision, gradient)
-    if newton is not None and gradient @ newton < 0.1 * likelihood.n:
-        return gradient, precision, [newton]
-    blocks = precision.copy()
-    blocks[:p, p:] = blocks[p:, :p] = 0
-    blocks[:p, :p] = jacobian[:p, :p].T @ gram(local.X, local.weight, local.X) @ jacobian[:p, :p]
-    blocks[:p, :p] += bend[:p, :p]
-    directions = [np.linalg.solve(made_positive(matrix), gradient) for matrix in (precision, blocks)]
-    return gradient, precision, [d / max(1.0, np.abs(d[p:]).max() / 2) for d in directions]
-
-
-def _density_at_kink(local: Expansion) -> Array:
-    """The density at zero that gives a check loss its curvature, spread over the rows near the plane by a kernel."""
-    p, n = local.X.shape
-    size = np.abs(local.z)
-    rank = min(max(int(n ** (2 / 3)), 5 * p), int(0.7 * n))
-    width = max(np.partition(size, rank)[rank], 2 * p / n)
-    density = np.exp(-0.5 * np.minimum(size / width, 10) ** 2) / (width * np.sqrt(2 * np.pi))
-    # Part of it is shared out evenly, so that a rare level with no row near the plane still has some.
-    return (density + density.mean()) / 2
+def highest_point(likelihood: Likelihood, space: Space, candidates: Array) -> Array:
+    """The peak of likelihood × prior, from the higher of the `candidates`, which it is itself if none is higher."""
+    surface = PosteriorSurface(likelihood, _unbounded(space), 1e-6, space=space, lift=np.zeros(space.size))
+    start = max((space.coordinates(theta) for theta in candidates), key=surface.height)
+    points = np.vstack([space.theta(climb(surface, start).point), candidates])
+    linear = space.parameters.linear(points)
+    allowed = ((space.bounds[0] <= linear) & (linear <= space.bounds[1])).all(axis=1)
+    heights = np.nan_to_num(likelihood.total(points) + space.log_prior(points), nan=-np.inf)
+    return points[np.where(allowed, heights, -np.inf).argmax()]

@@ -1,5 +1,7 @@
 """emcee moves made for regression. Each updates all walkers at once, and each walker on its own."""
 
+import math
+from collections.abc import Iterator
 from typing import Any
 
 import emcee
@@ -8,16 +10,36 @@ import numpy as np
 from robfit.bayes.proposal import Proposal, Trial
 from robfit.bayes.target import Target
 from robfit.numerics.arrays import Array
+from robfit.numerics.tiles import slices
 
-_MOST_NUMBERS_AHEAD = 2**21
+# The most updates in a sweep: of one move, which bounds its memory, and of moves that should alternate often.
+_LONGEST_SWEEP, _MIXED_SWEEP = 64, 4
+# The share of trajectories that the step size is tuned to have accepted.
+_ACCEPTANCE = 0.77
+# Up to this share of the trajectories take a much shorter step, which lets a walker out of a narrow neck. The nearer
+# to normal the target is, as a long tuned step shows, the fewer do.
+SHORT_SHARE = 0.2
 
 
 class _Metropolis(emcee.moves.Move):
-    """The accept step that both moves share."""
+    """A move that makes a sweep of several `updates` in one of emcee's steps, which spreads that step's overhead.
+
+    The positions after each update are the step's blobs, as (walkers, updates, parameters).
+    """
 
     rng: np.random.Generator
-    #: The walkers' log densities after this move's last step. What it has cached holds while they are unchanged.
-    _seen = b""
+    updates = 1
+
+    def _sweep(self, state: emcee.State) -> Iterator[Array]:
+        """Update the state in place, and after each update give the walkers that moved."""
+        raise NotImplementedError
+
+    def propose(self, model: Any, state: emcee.State) -> tuple[emcee.State, Array]:
+        walkers, size = state.coords.shape
+        state.blobs, accepted = np.empty((walkers, self.updates, size)), np.empty((self.updates, walkers))
+        for update, accepted[update] in enumerate(self._sweep(state)):
+            state.blobs[:, update] = state.coords
+        return state, accepted.mean(axis=0)
 
     def _accept(self, state: emcee.State, u: Array, log_density: Array, log_ratio: Array) -> Array:
         accepted = self.rng.standard_exponential(len(u)) > -log_ratio
@@ -27,42 +49,32 @@ class _Metropolis(emcee.moves.Move):
 
 
 class IndependenceMove(_Metropolis):
-    """Multiple-try Metropolis from a fixed proposal: pick one of `tries` draws by importance weight.
+    """Multiple-try Metropolis from a fixed proposal (Liu, Liang and Wong 2000): pick one of `tries` draws by weight.
 
-    The draws do not depend on the state, so those of `ahead` steps are made and evaluated in one batch.
+    The draws do not depend on the state, so those of a whole sweep are made and evaluated at once.
     """
 
     def __init__(self, target: Target, proposal: Proposal, rng: np.random.Generator, tries: int) -> None:
         self.target, self.proposal, self.rng, self.tries = target, proposal, rng, tries
-        self.ahead = 1
-        self._waiting: list[tuple[Array, ...]] = []
 
-    def _draw_ahead(self, walkers: int, size: int) -> None:
-        steps = int(np.clip(_MOST_NUMBERS_AHEAD // (walkers * self.tries * size), 1, self.ahead))
-        self.ahead = max(self.ahead - steps, 1)
-        trial = Trial.run(self.target, self.proposal, self.rng, steps * walkers * self.tries)
-        log_weight = trial.log_weight.reshape(-1, self.tries)
+    def _sweep(self, state: emcee.State) -> Iterator[Array]:
+        count = self.updates * len(state.coords)
+        trial = Trial.run(self.target, self.proposal, self.rng, count * self.tries)
+        log_weight = trial.log_weight.reshape(count, self.tries)
         peak = np.maximum(log_weight.max(axis=1), -1e300)
         weight = np.exp(log_weight - peak[:, None])
         running = weight.cumsum(axis=1)
         total = running[:, -1]
-        pick = (running < (self.rng.random(len(total)) * total)[:, None]).sum(axis=1)
-        chosen = np.arange(len(pick)) * self.tries + pick
-        others = np.maximum(total - weight.ravel()[chosen], 0)
-        columns = [trial.u[chosen], trial.log_density[chosen], trial.log_weight[chosen]]
-        columns += [peak + np.log(total), peak + np.log(others)]
-        self._waiting = list(zip(*(c.reshape(steps, walkers, *c.shape[1:]) for c in columns), strict=True))
-
-    def propose(self, model: Any, state: emcee.State) -> tuple[emcee.State, Array]:
-        if not self._waiting:
-            self._draw_ahead(*state.coords.shape)
-        if self._seen != state.log_prob.tobytes():
-            self._log_weight = state.log_prob - self.proposal.log_density(state.coords)
-        u, log_density, log_weight, log_total, log_others = self._waiting.pop()
-        accepted = self._accept(state, u, log_density, log_total - np.logaddexp(log_others, self._log_weight))
-        np.copyto(self._log_weight, log_weight, where=accepted)
-        self._seen = state.log_prob.tobytes()
-        return state, accepted
+        chosen = np.arange(count) * self.tries + (running < (self.rng.random(count) * total)[:, None]).sum(axis=1)
+        log_total = peak + np.log(total)
+        log_others = peak + np.log(np.maximum(total - weight.ravel()[chosen], 0))
+        u, log_density, log_weight = trial.u[chosen], trial.log_density[chosen], trial.log_weight[chosen]
+        current = state.log_prob - self.proposal.log_density(state.coords)
+        for now in slices(count, len(state.coords)):
+            log_ratio = log_total[now] - np.logaddexp(log_others[now], current)
+            accepted = self._accept(state, u[now], log_density[now], log_ratio)
+            np.copyto(current, log_weight[now], where=accepted)
+            yield accepted
 
 
 class HamiltonianMove(_Metropolis):
@@ -72,15 +84,15 @@ class HamiltonianMove(_Metropolis):
     others, 2014). A nearly normal posterior then needs two gradients a draw, however many parameters it has.
     """
 
-    def __init__(self, target: Target, centre: Array, factor: Array, rng: np.random.Generator, length: float) -> None:
-        self.target, self.centre, self.factor, self.rng, self.length = target, centre, factor, rng, length
-        self.step, self._inverse = 0.7, np.linalg.inv(factor)
+    def __init__(self, target: Target, centre: Array, factor: Array, rng: np.random.Generator) -> None:
+        self.target, self.centre, self.factor, self.rng = target, centre, factor, rng
+        self.length, self.step, self._inverse = 1.7, 0.7, np.linalg.inv(factor)
         self._tunings = 0
 
     def moved_to(self, target: Target) -> "HamiltonianMove":
         """A move with the same tuning, for a similar target."""
-        move = HamiltonianMove(target, self.centre, self.factor, self.rng, self.length)
-        move.step = self.step
+        move = HamiltonianMove(target, self.centre, self.factor, self.rng)
+        move.length, move.step = self.length, self.step
         return move
 
     @property
@@ -88,35 +100,40 @@ class HamiltonianMove(_Metropolis):
         """Gradients in a trajectory."""
         return int(np.clip(np.ceil(0.9 * self.length / self.step), 2, 12 * self.length))
 
-    def propose(self, model: Any, state: emcee.State) -> tuple[emcee.State, Array]:
-        if self._seen != state.log_prob.tobytes():
-            self._position = (state.coords - self.centre) @ self._inverse.T
-            self._steering = self.target.for_steps(self.step)
-            self._force = self._steering.with_gradient(state.coords)[1] @ self.factor + self._position
-        position, force, leaps = self._position, self._force, self.leaps
-        # Jitter breaks periodic orbits, and the odd much shorter step lets a walker out of a narrow neck.
-        luck, odd = self.rng.random((len(position), 1)), 0.03 if self.step > 0.9 else 0.15
-        step = min(self.step, self.length / leaps) * np.where(luck < odd, 0.1 + 0.6 * luck / odd, 0.85 + 0.3 * luck)
+    def _sweep(self, state: emcee.State) -> Iterator[Array]:
+        position = (state.coords - self.centre) @ self._inverse.T
+        force = self.target.with_gradient(state.coords)[1] @ self.factor + position
+        for _ in range(self.updates):
+            yield self._trajectory(state, position, force)
+
+    def _trajectory(self, state: emcee.State, start: Array, start_force: Array) -> Array:
+        """One update, from whitened positions and the force on them, which move with the state."""
+        leaps = self.leaps
+        step = min(self.step, self.length / leaps) * self._jitter(len(start))
         cos, sin = np.cos(step), np.sin(step)
-        momentum = self.rng.standard_normal(position.shape)
+        position, momentum = start, self.rng.standard_normal(start.shape)
         energy = 0.5 * np.vecdot(momentum, momentum) - state.log_prob
-        momentum += step / 2 * force
+        momentum += step / 2 * start_force
         for leap in reversed(range(leaps)):
             position, momentum = cos * position + sin * momentum, cos * momentum - sin * position
             u = self.centre + position @ self.factor.T
-            log_density, gradient = self._steering.with_gradient(u)
+            log_density, gradient = self.target.with_gradient(u)
             force = gradient @ self.factor + position
             momentum += (step if leap else step / 2) * force
         accepted = self._accept(state, u, log_density, energy - 0.5 * np.vecdot(momentum, momentum) + log_density)
-        np.copyto(self._position, position, where=accepted[:, None])
-        np.copyto(self._force, force, where=accepted[:, None])
-        self._seen = state.log_prob.tobytes()
-        return state, accepted
+        np.copyto(start, position, where=accepted[:, None])
+        np.copyto(start_force, force, where=accepted[:, None])
+        return accepted
+
+    def _jitter(self, walkers: int) -> Array:
+        """A random factor on each walker's step size, which breaks periodic orbits."""
+        short, share = self.rng.random((2, walkers, 1))
+        return np.where(short < SHORT_SHARE * (1.2 - self.step), 0.1 + 0.6 * share, 0.85 + 0.3 * share)
 
     def tune(self, state: emcee.State, accepted: Array) -> None:
-        """In warm-up, steer the step size towards an acceptance rate of 77%."""
-        self._tunings, self._seen = self._tunings + 1, b""
-        self.step = min(self.step * np.exp((accepted.mean() - 0.77) * 2 / np.sqrt(1 + self._tunings)), 1.0)
+        """In warm-up, steer the step size by ever smaller corrections (Robbins and Monro)."""
+        self._tunings += 1
+        self.step = min(self.step * np.exp((accepted.mean() - _ACCEPTANCE) * 2 / np.sqrt(1 + self._tunings)), 1.0)
 
     def learn_metric(self, u: Array) -> None:
         """Refit the normal part to draws and their gradients.
@@ -134,7 +151,7 @@ class HamiltonianMove(_Metropolis):
         self._inverse = np.linalg.inv(self.factor)
         shift = gradient.mean(axis=0) @ self.factor
         self.centre = u.mean(axis=0) + self.factor @ np.clip(shift, -1, 1)
-        self._tunings, self._seen = 2, b""
+        self._tunings = 2
 
 
 def _trimmed_scatter(values: Array) -> Array:
@@ -146,33 +163,31 @@ def _trimmed_scatter(values: Array) -> Array:
     return values.T @ values
 
 
-class _Sampler(emcee.EnsembleSampler):
-    """emcee's sampler, less the copy of its generator's state that it makes after every step."""
-
-    random_state = property(lambda self: None, emcee.EnsembleSampler.random_state.fset)
-
-
 class Ensemble:
     """emcee's sampler with a state that carries on from run to run, seeded from `rng` alone."""
 
     def __init__(
         self, target: Target, u: Array, rng: np.random.Generator, moves: list[tuple[Any, float]] | None
     ) -> None:
-        self._sampler = _Sampler(*u.shape, target, moves=moves, vectorize=True)
+        self._sampler = emcee.EnsembleSampler(*u.shape, target, moves=moves, vectorize=True)
         self._moves = moves or []
         # Left alone, emcee would start from NumPy's global state.
         self._sampler.random_state = ("MT19937", rng.integers(2**32, size=624, dtype=np.uint32), 624)
         self._state = emcee.State(u.copy(), log_prob=target(u))
 
     def run(self, steps: int, thin: int = 1, tune: bool = False) -> Array:
-        """The next positions, as (steps, walkers, parameters). `moves=None` makes them by stretch moves."""
-        for move, share in self._moves:
-            if isinstance(move, IndependenceMove):
-                move.ahead = int(np.ceil(share * steps * thin))
-        positions = np.empty((steps, *self._state.coords.shape))
-        states = self._sampler.sample(
-            self._state, iterations=steps, thin_by=thin, tune=tune, store=False, skip_initial_state_check=True
-        )
-        for position, self._state in zip(positions, states, strict=True):
-            position[:] = self._state.coords
-        return positions
+        """At least this many more positions, as (steps, walkers, parameters). `moves=None` makes stretch moves."""
+        longest = _LONGEST_SWEEP if len(self._moves) == 1 else _MIXED_SWEEP
+        sweeps = steps if tune or not self._moves else math.ceil(steps / longest)
+        for move, _ in self._moves:
+            move.updates = math.ceil(steps / sweeps)
+        positions = []
+        for self._state in self._sampler.sample(
+            self._state, iterations=sweeps, thin_by=thin, tune=tune, store=False, skip_initial_state_check=True
+        ):
+            positions.append(self._state.blobs if self._moves else self._state.coords[:, None].copy())
+        return np.concatenate(positions, axis=1).swapaxes(0, 1)
+
+    def run_chains(self, steps: int) -> Array:
+        """The same for walkers that are chains of their own, as (steps, chains, 1, parameters)."""
+        return self.run(steps)[:, :, None]

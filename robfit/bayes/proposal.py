@@ -11,7 +11,12 @@ from robfit.numerics.arrays import Array
 
 # This share of draws has very heavy tails, which keeps the importance weights bounded.
 _WILD_SHARE, _WILD_DF = 0.03, 2.0
-_LEAST_WEIGHT = 0.03
+# Every mode is proposed at least this often, as its mass is only roughly known.
+LEAST_WEIGHT = 0.03
+# The draws in the first trial of a proposal, and in the trial of each refit.
+_FIRST_TRIAL, _TRIAL, MOST_REFITS = 192, 768, 6
+# Refitting ends at a good efficiency, or at a usable one that has stopped rising.
+_GOOD, _USABLE = 0.6, 0.2
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,18 +69,18 @@ class Component:
         d, p = len(self.mean), self.p
         e, _ = self.standardise(u)
         effective = weight.sum() ** 2 / (weight @ weight)
-        trust = effective / (effective + d + d * d / 8)
-        pull = weight[:, None] * tails.precision(e)
-        pull /= pull.sum(axis=0)
-        centre = (pull * e).sum(axis=0)
+        credibility = effective / (effective + d + d * d / 8)
+        share = weight[:, None] * tails.precision(e)
+        share /= share.sum(axis=0)
+        centre = (share * e).sum(axis=0)
         centred = e - centre
-        scaled = np.sqrt(pull) * centred
-        scatter = trust * scaled.T @ scaled + (1 - trust) * np.eye(d)
+        scaled = np.sqrt(share) * centred
+        scatter = credibility * scaled.T @ scaled + (1 - credibility) * np.eye(d)
         upper = np.linalg.cholesky(scatter[::-1, ::-1])[::-1, ::-1]
         # Regress the coefficients' squared distance on the other coordinates, for what the funnel has missed.
         excess = np.vecdot(centred[:, :p], centred[:, :p])
-        missed = (pull[:, 0] * (excess / (pull[:, 0] @ excess) - 1)) @ centred[:, p:] / 2
-        funnel = self.funnel + trust * np.linalg.solve(scatter[p:, p:], missed)
+        missed = (share[:, 0] * (excess / (share[:, 0] @ excess) - 1)) @ centred[:, p:] / 2
+        funnel = self.funnel + credibility * np.linalg.solve(scatter[p:, p:], missed)
         mean = self.place(effective / (effective + d) * centre[None])[0]
         upper[:p] *= np.exp(self._log_width(centre[None]))
         return Component(mean, self.factor @ upper, funnel @ upper[p:, p:])
@@ -95,6 +100,12 @@ class Tails:
         self._dfs = np.array([self.df, np.full(len(self.df), _WILD_DF)])[:, :, None]
         half, self._power = self.sizes[:, None] / 2, (self._dfs + self.sizes[:, None]) / 2
         self._peak = special.gammaln(self._power) - special.gammaln(self._dfs / 2) - half * np.log(self._dfs * np.pi)
+
+    @classmethod
+    def for_blocks(cls, sizes: list[int], spare_rows: int) -> "Tails":
+        """Tails that are heavier in a small block, in the shapes, and where the posterior rests on few rows."""
+        df = 4 * np.array(sizes) + [10, 10, 3]
+        return cls(np.array(sizes), np.minimum(df, max(5, spare_rows / 2)))
 
     def heavier(self) -> "Tails":
         return Tails(self.sizes, np.maximum(self.df / 2, 4))
@@ -118,7 +129,7 @@ class Proposal:
     """A mixture of components that share their tails."""
 
     def __init__(self, components: list[Component], weights: Array, tails: Tails) -> None:
-        weights = np.maximum(weights / weights.sum(), _LEAST_WEIGHT)
+        weights = np.maximum(weights / weights.sum(), LEAST_WEIGHT)
         self.components, self.weights, self.tails = components, weights / weights.sum(), tails
 
     @property
@@ -151,15 +162,6 @@ class Proposal:
             for component, share in zip(self.components, shares, strict=True)
         ]
         return Proposal(components, shares.sum(axis=1), self.tails)
-
-    def split(self, u: Array, weight: Array) -> "Proposal":
-        """The leading component cut in three along the log scale, to follow a curved or skewed posterior."""
-        leading, top = self.leading, self.weights.argmax()
-        e = leading.standardise(u)[0][:, leading.p :] @ leading.funnel / np.linalg.norm(leading.funnel)
-        shares = weight * np.exp(-((e - np.array([[-2.0], [0.0], [1.5]])) ** 2))
-        parts = [leading.refitted(u, share, self.tails) for share in shares]
-        weights = np.append(np.delete(self.weights, top), self.weights[top] * shares.sum(axis=1) / shares.sum())
-        return Proposal([*self.components[:top], *self.components[top + 1 :], *parts], weights, self.tails)
 
 
 @dataclass(frozen=True, eq=False)
@@ -202,23 +204,24 @@ class Trial:
 
 def adapt(target: Target, proposal: Proposal, rng: np.random.Generator) -> Trial:
     """Refit a proposal to its own weighted draws for as long as that pays; the trial of the best one."""
-    size, count = target.space.size, int(np.clip(1000 / target.cost, 192, 2048))
-    best = trial = Trial.run(target, proposal, rng, count)
-    count = max(count, 512)
-    for _ in range(6):
-        hopeless = not trial.efficiency or (trial.efficiency * count < size and count < 30 * size)
-        if best.efficiency > 0.6 or hopeless:
+    size = target.space.size
+    best = trial = Trial.run(target, proposal, rng, _FIRST_TRIAL)
+    for _ in range(MOST_REFITS):
+        # With many parameters, a few effective draws cannot improve a covariance.
+        hopeless = not trial.efficiency or (trial.efficiency * _TRIAL < size and 30 * size > _TRIAL)
+        if best.efficiency > _GOOD or hopeless:
             break
-        # Tempering keeps a few freak weights from taking the whole fit, and walks a poor proposal towards the target.
-        weight, enough = trial.weight, min(5 * size + 20, np.count_nonzero(trial.weight) / 2)
-        while weight.sum() ** 2 < enough * (weight @ weight):
-            weight = weight**0.7
-        trial = Trial.run(target, trial.proposal.refitted(trial.u, weight), rng, count)
+        trial = Trial.run(target, trial.proposal.refitted(trial.u, _tempered(trial.weight, size)), rng, _TRIAL)
         improved = trial.efficiency > 1.1 * best.efficiency
         best = max(best, trial, key=lambda candidate: candidate.efficiency)
-        if not improved and best.efficiency > 0.2:
+        if not improved and best.efficiency > _USABLE:
             break
-    if target.cost < 0.6 and 0.1 < best.efficiency < 0.8 and best.weight.mean() < 0.12:
-        trial = Trial.run(target, best.proposal.split(best.u, best.weight), rng, 2 * count)
-        return Trial.run(target, trial.proposal.refitted(trial.u, trial.weight), rng, count // 2)
     return best
+
+
+def _tempered(weight: Array, size: int) -> Array:
+    """A power of the weights that leaves enough effective draws to fit to, and so walks towards a distant target."""
+    enough = min(5 * size + 20, np.count_nonzero(weight) / 2)
+    while weight.sum() ** 2 < enough * (weight @ weight):
+        weight = weight**0.7
+    return weight

@@ -1,8 +1,12 @@
-"""Running emcee until the posterior has converged: warm-up, the choice of move, and the caps."""
+"""Running emcee until the posterior has converged: the warm-up, the choice of move, and the caps.
 
-from collections.abc import Callable, Iterator
+A run goes through stages, each with a kernel that is frozen after its own warm-up. A stage that does not converge
+hands its draws to the next, which learns from them and starts afresh. All choices rest on counts, never on a clock,
+so a seed repeats a run.
+"""
+
+from collections.abc import Callable, Generator
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,10 +17,19 @@ from robfit.bayes.proposal import Proposal, Trial
 from robfit.bayes.target import Target
 from robfit.numerics.arrays import Array
 
-# Prices in microseconds, beside `Target.cost`: of keeping a draw, and of a leapfrog step's bookkeeping.
-_DRAW_COST, _LEAP_COST = 5.0, 6.0
-# A stage ends once it has done this much work, though it may always take three times the fewest steps.
-_MOST_WORK = 15e6
+# R-hat needs chains of at least this length, and at least four of them. More than sixteen only lengthen the warm-up.
+FEWEST_STEPS, _FEWEST_WALKERS, _MOST_WALKERS = 100, 4, 16
+# An effective Hamiltonian draw takes about this many gradients, each the work of two and a half evaluations.
+HAMILTONIAN_WORK = 5
+# Keeping and checking a draw is about as much work as evaluating this many rows.
+DRAW_ROWS = 1000
+# Each Hamiltonian stage: its trajectory in radians, its warm-up window in steps, and how many times its first run it
+# may last. A quarter turn is enough for a normal posterior; funnels and long tails need more.
+HAMILTONIAN_STAGES = ((1.7, 8, 10), (3.0, 30, 40), (10.0, 150, 100))
+# Beside Hamiltonian moves, this share of the steps are independence moves, which alone cross between modes.
+INDEPENDENCE_SHARE = 0.35
+# A stage that is past three times its first run ends once its evaluations × rows reach this.
+_MOST_WORK = 3e9
 _ENSEMBLES = 4
 
 
@@ -26,10 +39,15 @@ class Stage:
 
     name: str
     advance: Callable[[int], Array]
-    fewest_steps: int
-    #: How many times `fewest_steps` it may run before the next stage takes over.
+    first_steps: int
+    #: How many times `first_steps` it may run before the next stage takes over.
     patience: float
-    cost_per_step: float
+    #: Of the density, in one step.
+    evaluations: int
+
+
+#: Each stage is sent the draws of the one before it.
+Stages = Generator[Stage, Array, None]
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,41 +56,47 @@ class Run:
 
     u: Array
     diagnostics: Diagnostics
-    converged: bool
+    #: How many times as long it should have been: at most 1 if it has converged.
+    shortfall: float
     moves: str
+
+    @property
+    def converged(self) -> bool:
+        return self.shortfall <= 1
 
 
 def run_until_converged(
     target: Target, trial: Trial, rng: np.random.Generator, ess: int, moves: str, bar: Any = None
 ) -> Run:
-    """Try ever more careful kernels, each until it converges or clearly will not within its cap."""
-    history: list[Array] = []
-    runs: list[tuple[float, Run]] = []
-    stages = _stretch(target, trial, rng, ess) if moves == "stretch" else _auto(target, trial, rng, ess, history)
-    for stage in stages:
-        most = int(
-            stage.fewest_steps * np.clip(_MOST_WORK / stage.cost_per_step / stage.fewest_steps, 3, stage.patience)
-        )
-        draws = stage.advance(stage.fewest_steps)
-        while True:
-            values = target.space.values(draws)
-            diagnostics = Diagnostics(np.ascontiguousarray(values.transpose(3, 1, 2, 0)))
-            # A full check is dear with many parameters, and pointless while the worst few still fall short.
-            shortfall, steps = diagnostics.of_worst(6).shortfall(ess) if len(values.T) > 20 else 0.0, len(draws)
-            if shortfall <= 1:
-                shortfall = diagnostics.shortfall(ess)
-            if bar is not None:
-                bar.update(int(ess / max(shortfall, 1)) - bar.n)
-            if shortfall <= 1 or steps >= most or (steps * shortfall > 3 * most and 8 * steps > most):
-                break
-            more = min(int(steps * np.clip(1.08 * shortfall - 1, 0.15, 2)), most - steps)
-            draws = np.concatenate([draws, stage.advance(more)])
-        u = draws.transpose(1, 2, 0, 3).reshape(draws.shape[1], -1, draws.shape[3])
-        runs.append((shortfall, Run(u, diagnostics, shortfall <= 1, stage.name)))
-        history[:] = [draws]
-        if shortfall <= 1:
+    """The first stage's run that converges, or else the best."""
+    stages = _stretch(target, trial, rng, ess) if moves == "stretch" else _auto(target, trial, rng, ess)
+    runs = [_run(target, next(stages), ess, bar)]
+    while not runs[-1].converged:
+        try:
+            runs.append(_run(target, stages.send(runs[-1].u), ess, bar))
+        except StopIteration:
             break
-    return min(runs, key=lambda run: run[0])[1]
+    return min(runs, key=lambda run: run.shortfall)
+
+
+def _run(target: Target, stage: Stage, ess: int, bar: Any) -> Run:
+    """Lengthen a stage until it converges, or clearly will not within its cap."""
+    affordable = _MOST_WORK / (stage.evaluations * (target.likelihood.n + DRAW_ROWS))
+    most = int(np.clip(affordable, 3 * stage.first_steps, stage.patience * stage.first_steps))
+    draws = stage.advance(stage.first_steps)
+    while True:
+        diagnostics = Diagnostics(np.ascontiguousarray(target.space.values(draws).transpose(3, 1, 2, 0)))
+        steps, shortfall = len(draws), diagnostics.shortfall(ess)
+        if bar is not None:
+            bar.update(int(ess / max(shortfall, 1)) - bar.n)
+        # An early shortfall is too noisy to give up on.
+        hopeless = steps * shortfall > 3 * most and steps > most / 8
+        if shortfall <= 1 or steps >= most or hopeless:
+            u = draws.transpose(1, 2, 0, 3).reshape(draws.shape[1], -1, draws.shape[3])
+            return Run(u, diagnostics, shortfall, stage.name)
+        # A little more than the shortfall asks for, so that the next check is likely the last.
+        growth = np.clip(1.08 * shortfall - 1, 0.15, 2)
+        draws = np.concatenate([draws, stage.advance(min(int(steps * growth), most - steps))])
 
 
 def _starting_points(trial: Trial, rng: np.random.Generator, count: int) -> Array:
@@ -81,55 +105,57 @@ def _starting_points(trial: Trial, rng: np.random.Generator, count: int) -> Arra
     return trial.u[rng.permutation(np.resize(order[: np.isfinite(trial.log_weight).sum()], count))]
 
 
-def _independent_walkers(ensemble: Ensemble, steps: int) -> Array:
-    return ensemble.run(steps)[:, :, None]
+def _overhead(target: Target) -> float:
+    """The work of keeping a draw, in evaluations of the target. However few its rows, a try takes a tenth of that."""
+    return DRAW_ROWS / (target.likelihood.n + DRAW_ROWS / 10)
 
 
-def _auto(target: Target, trial: Trial, rng: np.random.Generator, ess: int, history: list[Array]) -> Iterator[Stage]:
-    """Independence moves where the proposal fits; then Hamiltonian moves, with longer trajectories each time."""
-    walkers = int(np.clip(ess // 125, 4, 16))
-    proposal, size = trial.proposal, target.space.size
-    u = _starting_points(trial, rng, walkers)
-    # With K tries a draw's autocorrelation time is about 1 + misfit / K.
-    misfit = 3 * (1 / max(trial.cautious_efficiency, 1e-3) - 1)
-    tries = int(np.clip(round(max(np.sqrt(misfit * _DRAW_COST / target.cost), misfit / 2)), 1, 32))
-    leap_cost = 2.5 * target.cost + _LEAP_COST
-    draw_cost = _DRAW_COST + tries * target.cost
-    if misfit < 30 and draw_cost * (1 + misfit / tries) < 5 * leap_cost:
-        # A walker can stick where the proposal is thin. Where tries are nearly free, a refit and more of them cure it.
-        for more in (1, 4) if target.cost < 1 else (1,):
-            if history:
-                proposal = _refitted(proposal, _some(history[0].reshape(-1, size)))
-            ensemble = Ensemble(target, u, rng, [(IndependenceMove(target, proposal, rng, more * tries), 1.0)])
-            ensemble.run(int(3 + 2 * misfit / tries))
-            fewest = max(int(ess / walkers * (1.15 + min(misfit / tries, 1.0))), 100)
-            yield Stage("independence", partial(_independent_walkers, ensemble), fewest, 3, walkers * more * draw_cost)
-    move = HamiltonianMove(target, proposal.leading.mean, proposal.leading.factor, rng, length=1.8)
-    for length, window, patience in ((1.7, 8, 10), (3.0, 30, 40), (10.0, 150, 100)):
-        move.length = length
-        if history:
-            u = history[0][-1, :, 0]
-            proposal = _refitted(proposal, earlier := _some(history[0].reshape(-1, size)))
+def _auto(target: Target, trial: Trial, rng: np.random.Generator, ess: int) -> Stages:
+    """Independence moves where they give more effective draws for each evaluation; then Hamiltonian moves."""
+    walkers = int(np.clip(ess // (1.25 * FEWEST_STEPS), _FEWEST_WALKERS, _MOST_WALKERS))
+    proposal, u, earlier = trial.proposal, _starting_points(trial, rng, walkers), None
+    # With K tries, a draw's autocorrelation time is about 1 + misfit / K.
+    misfit, overhead = 3 * (1 / max(trial.cautious_efficiency, 1e-3) - 1), _overhead(target)
+    for _ in range(2):
+        tries = max(round(np.sqrt(misfit * overhead)), round(misfit / 2), 1)
+        if (overhead + tries) * (1 + misfit / tries) > HAMILTONIAN_WORK * (overhead + 2.5):
+            break
+        ensemble = Ensemble(target, u, rng, [(IndependenceMove(target, proposal, rng, tries), 1.0)])
+        ensemble.run(int(3 + 2 * misfit / tries))
+        steps = max(int(ess / walkers * (1.15 + min(misfit / tries, 1.0))), FEWEST_STEPS)
+        earlier = yield Stage("independence", ensemble.run_chains, steps, 3, walkers * tries)
+        # Walkers have stuck where the proposal is thin, so it fits worse than its trial showed.
+        proposal, misfit = _refitted(proposal, _some(earlier)), 4 * misfit
+    move = HamiltonianMove(target, proposal.leading.mean, proposal.leading.factor, rng)
+    for move.length, window, patience in HAMILTONIAN_STAGES:
+        if earlier is not None:
+            u = earlier[:, -1]
             if len(proposal.components) == 1:
-                move.learn_metric(earlier)
-        kernel: list[tuple[Any, float]] = [(move, 1.0)]
-        if history or len(proposal.components) > 1:
-            # Only independence moves cross between modes, and they also cut across heavy tails.
-            tries = int(np.clip(move.leaps * leap_cost / target.cost / 2, 1, 64))
-            kernel = [(move, 0.65), (IndependenceMove(target, proposal, rng, tries), 0.35)]
+                move.learn_metric(_some(earlier))
+        name, kernel = "Hamiltonian", [(move, 1.0)]
+        if earlier is not None or len(proposal.components) > 1:
+            jump: Any = IndependenceMove(target, proposal, rng, 4 * move.leaps)
+            name, kernel = "Hamiltonian and independence", [(move, 1 - INDEPENDENCE_SHARE), (jump, INDEPENDENCE_SHARE)]
         ensemble = Ensemble(target, u, rng, kernel)
-        ensemble.run(window // 2, tune=True)
-        for steps in (window + size // 16, window + size // 4):
-            move.learn_metric(_some(ensemble.run(steps, tune=True).reshape(-1, size)))
-        ensemble.run(window, tune=True)
-        name = "Hamiltonian" if len(kernel) == 1 else "Hamiltonian and independence"
-        # Checking is dear with many parameters, so the first run is about as long as its acceptance rate needs.
-        fewest = max(int((1.5 if move.step > 0.9 else 2.4) * ess / walkers), 150)
-        cost = walkers * move.leaps * leap_cost
-        yield Stage(name, partial(_independent_walkers, ensemble), fewest, patience, cost)
+        _warm_up(ensemble, move, window)
+        # Shorter steps show a posterior further from normal, whose draws are more dependent.
+        steps = max(int((1.5 if move.step > 0.9 else 2.4) * ess / walkers), FEWEST_STEPS)
+        earlier = yield Stage(name, ensemble.run_chains, steps, patience, 2 * walkers * move.leaps)
+        proposal = _refitted(proposal, _some(earlier))
+
+
+def _warm_up(ensemble: Ensemble, move: HamiltonianMove, window: int) -> None:
+    """Stan's plan in small: settle, learn the metric from two growing windows, and tune the step size to it."""
+    size = move.target.space.size
+    ensemble.run(window // 2, tune=True)
+    for steps in (window + size // 16, window + size // 4):
+        move.learn_metric(_some(ensemble.run(steps, tune=True)))
+    ensemble.run(window, tune=True)
 
 
 def _some(u: Array) -> Array:
+    """Enough of the draws to learn a covariance from, as (draws, parameters)."""
+    u = u.reshape(-1, u.shape[-1])
     return u[:: 1 + len(u) // (2000 + 20 * u.shape[1])]
 
 
@@ -141,9 +167,10 @@ def _refitted(proposal: Proposal, u: Array) -> Proposal:
     return proposal
 
 
-def _stretch(target: Target, trial: Trial, rng: np.random.Generator, ess: int) -> Iterator[Stage]:
+def _stretch(target: Target, trial: Trial, rng: np.random.Generator, ess: int) -> Stages:
     """emcee's classic move, in independent ensembles so that R-hat across them is valid."""
     size = target.space.size
+    # emcee needs twice as many walkers as parameters, and the move's autocorrelation time grows with their number.
     walkers, thin = max(32, 2 * size + 2), 2 * size
     trial = Trial.run(target, trial.proposal, rng, 16 * _ENSEMBLES * walkers)
     starts = np.split(_starting_points(trial, rng, _ENSEMBLES * walkers), _ENSEMBLES)
@@ -153,5 +180,5 @@ def _stretch(target: Target, trial: Trial, rng: np.random.Generator, ess: int) -
         return np.stack([ensemble.run(steps, thin) for ensemble in ensembles], axis=1)
 
     advance(30)
-    cost = _ENSEMBLES * thin * walkers * (_DRAW_COST + target.cost)
-    yield Stage("stretch", advance, max(int(6 * ess / (_ENSEMBLES * walkers)), 100), 40, cost)
+    steps = max(int(6 * ess / (_ENSEMBLES * walkers)), FEWEST_STEPS)
+    yield Stage("stretch", advance, steps, 40, _ENSEMBLES * thin * walkers)

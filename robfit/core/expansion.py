@@ -1,4 +1,4 @@
-"""The likelihood's derivatives at one point: row scores, gradient and observed information."""
+"""The likelihood's derivatives at one point: the units' scores, the gradient and the observed information."""
 
 from functools import cached_property
 from itertools import combinations
@@ -6,112 +6,125 @@ from itertools import combinations
 import numpy as np
 
 from robfit.core.likelihood import Likelihood
-from robfit.core.scales import LinearScale, MeanScale
+from robfit.core.predictor import STEP
+from robfit.core.response import Fitted
 from robfit.numerics.arrays import Array
 from robfit.numerics.linear import gram
 
 
 class Expansion:
-    """Derivatives at `theta`, each computed when first used.
-
-    They are built from each row's derivatives in its mean μ and its log scale η. Where η depends on μ, `pull`
-    is dη/dμ and the derivatives in μ are total ones.
-    """
+    """Derivatives at `theta`, each computed when first used, from the rows' derivatives in μ and η = log s."""
 
     def __init__(self, likelihood: Likelihood, theta: Array) -> None:
-        self.likelihood, self.theta = likelihood, theta
-        self.z, self.s = likelihood.standardise(theta)
-        self.shape = likelihood.shape(theta)
-        self.slope = likelihood.family.slope(self.z, *self.shape)
-        self.X = likelihood.data[:-1]
-        self.pull: Array | None = None
-        scale = likelihood.scale
-        self.Z = scale.Z if isinstance(scale, LinearScale) else np.ones((1, likelihood.n))
-        if isinstance(scale, MeanScale):
-            f, self._rise, self._bend = scale.expand(likelihood.mean(theta))
-            self.Z = np.vstack([self.Z, f])
-            self.pull = theta[likelihood.p + 1] * self._rise
+        self.likelihood, self.theta, self.layout = likelihood, theta, likelihood.layout
+        self.family, self.response = likelihood.family, likelihood.response
 
-    def _by_mu_and_eta(self, slope: Array, constant: float = 1) -> tuple[Array, Array]:
-        by_mu, by_eta = slope / -self.s, -constant - slope * self.z
-        return by_mu if self.pull is None else by_mu + self.pull * by_eta, by_eta
+    @cached_property
+    def at(self) -> Fitted:
+        return self.likelihood.fitted(self.theta)
 
-    def _summed(self, slope: Array, constant: float = 1) -> Array:
-        by_mu, by_eta = self._by_mu_and_eta(slope, constant)
-        return np.concatenate([self.X @ by_mu, self.Z @ by_eta])
+    @cached_property
+    def shape(self) -> list[Array]:
+        return self.likelihood.shape(self.theta)
+
+    @property
+    def X(self) -> Array:
+        """The derivative of μ in its coefficients."""
+        return self.likelihood.mean.columns(self.theta[self.layout.location])
+
+    @cached_property
+    def Z(self) -> Array:
+        """The derivative of η in its coefficients."""
+        return self.likelihood.scale.columns(self.theta[self.layout.scale], self.at.mu)
+
+    @cached_property
+    def slopes(self) -> tuple[Array, Array]:
+        return self.response.slopes(self.family, self.at, self.shape)
 
     @cached_property
     def weight(self) -> Array:
-        """Each row's weight in the least-squares step of EM."""
-        return self.likelihood.family.weight(self.z, *self.shape) / self.s**2
+        """Each row's E[1/λ], its weight in EM's least-squares step once it is divided by its scale."""
+        return self.family.weight(self.at.z, *self.shape)
 
     @cached_property
-    def linear_gradient(self) -> Array:
-        """The gradient in the coefficients of the mean and the scale."""
-        return self._summed(self.slope)
+    def _coefficient_gradient(self) -> Array:
+        return self.likelihood.pull_back(self.theta, self.at.mu, *self.slopes)
 
     @cached_property
     def gradient(self) -> Array:
-        return np.concatenate([self.linear_gradient, self._shapes[0].sum(axis=1)])
+        return np.concatenate([self._coefficient_gradient, self._shapes[0].sum(axis=1)])
+
+    def reweighted(self) -> tuple[Array, Array]:
+        """The normal equations of EM's step for the mean's coefficients."""
+        return gram(self.X, self.weight / self.at.s**2), self._coefficient_gradient[self.layout.location]
+
+    def moved(self, shift: Array) -> Array:
+        """Each row's log-likelihood once its z has moved by `shift`."""
+        return self.response.log_likelihood(self.family, self.at.moved(-shift), self.shape)
 
     def scores(self, slope: Array | None = None) -> Array:
-        """Each row's gradient, as (parameters, rows)."""
-        by_mu, by_eta = self._by_mu_and_eta(self.slope if slope is None else slope)
+        """Each unit's gradient, as (parameters, units). `slope` stands in for each row's own derivative in z."""
+        by_mu, by_eta = self.slopes
+        if slope is not None:
+            by_mu, by_eta = slope / -self.at.s, by_eta - (slope + by_mu * self.at.s) * self.at.z
+        by_mu = self.likelihood.total_by_mean(self.theta, self.at.mu, by_mu, by_eta)
         return np.vstack([self.X * by_mu, self.Z * by_eta, self._shapes[0]])
 
-    def information(self, kink: Array | None = None, smoothed: Array | None = None) -> Array:
-        """Minus the Hessian. For a check loss, `kink` is each row's expected curvature at zero."""
-        p, first = self.likelihood.p, self.likelihood.first_shape
-        z, s, slope = self.z, self.s, self.slope
-        if kink is None:
-            curvature = self.likelihood.family.curvature(z, *self.shape)
-            mixed = curvature * z - slope
-            mu_mu, mu_eta, eta_eta = (curvature if smoothed is None else smoothed) / s**2, mixed / s, mixed * z
-        else:
+    def information(self, curvature: Array | None = None) -> Array:
+        """Minus the Hessian. `curvature` stands in for each row's own in z, as a kink or a sharp peak requires."""
+        location, scale, shapes = self.layout
+        predictor, gamma, mu, by_eta = self.likelihood.scale, self.theta[scale], self.at.mu, self.slopes[1]
+        mu_mu, mu_eta, eta_eta = self.response.curvatures(self.family, self.at, self.shape)
+        if curvature is not None:
+            mu_mu = curvature / self.at.s**2
+        if self.family.kinked:
             # The mixed term is the row's score, whose expectation is zero at the true quantile.
-            mu_mu, mu_eta, eta_eta = kink / s**2, np.zeros_like(z), -slope * z
+            mu_eta = np.zeros_like(mu)
         matrix = np.zeros((len(self.theta),) * 2)
-        if self.pull is not None:
-            by_eta = -1 - slope * z
-            mu_mu = mu_mu + self.pull * (2 * mu_eta + self.pull * eta_eta)
-            mu_mu -= by_eta * self.theta[p + 1] * self._bend
-            mu_eta = mu_eta + self.pull * eta_eta
-            matrix[p + 1, :p] = -self.X @ (by_eta * self._rise)
-        matrix[:p, :p] = gram(self.X, mu_mu, self.X)
-        matrix[p:first, :p] += gram(self.Z, mu_eta, self.X)
-        matrix[p:first, p:first] = gram(self.Z, eta_eta, self.Z)
-        matrix[first:] = self._shapes[1]
+        if predictor.follows_mean:
+            first = predictor.by_mean(gamma, mu)
+            second = (predictor.by_mean(gamma, mu + STEP) - predictor.by_mean(gamma, mu - STEP)) / (2 * STEP)
+            mixed = (predictor.columns(gamma, mu + STEP) - predictor.columns(gamma, mu - STEP)) / (2 * STEP)
+            mu_mu = mu_mu + first * (2 * mu_eta + first * eta_eta) - by_eta * second
+            mu_eta = mu_eta + first * eta_eta
+            matrix[scale, location] = -gram(mixed, by_eta, self.X)
+        matrix[location, location] = gram(self.X, mu_mu)
+        matrix[scale, location] += gram(self.Z, mu_eta, self.X)
+        matrix[scale, scale] = gram(self.Z, eta_eta) - predictor.hessian(gamma, mu, by_eta)
+        matrix[shapes] = self._shapes[1]
         return np.tril(matrix) + np.tril(matrix, -1).T
 
     @cached_property
     def _shapes(self) -> tuple[Array, Array]:
-        """The shapes' row scores and their rows of the information, by central differences."""
-        likelihood, first, z = self.likelihood, self.likelihood.first_shape, self.z
-        family, at = likelihood.family, self.theta[first:]
-        scores, rows = np.empty((len(at), len(z))), np.zeros((len(at), len(self.theta)))
-        if not len(at):
+        """The shapes' scores and their rows of the information, by central differences."""
+        family, response, at = self.family, self.response, self.at
+        working = self.theta[self.layout.shapes]
+        scores, rows = np.empty((len(working), len(at.z))), np.zeros((len(working), len(self.theta)))
+        if not len(working):
             return scores, rows
-        h = 2e-4 * (np.abs(at) + 1e-2)
+        h = 2 * STEP * (np.abs(working) + 1e-2)
         # At a bound the stencil moves inside, and the second difference carries the score back.
-        centre = np.clip(at, likelihood.shape_bounds[0] + h, likelihood.shape_bounds[1] - h)
-        steps = np.diag(h)
+        lower, upper = self.likelihood.shape_bounds
+        centre = np.clip(working, lower + h, upper - h)
+        steps, own_block = np.diag(h), rows[:, self.layout.shapes]
 
         def shape(step: Array) -> list[Array]:
-            return likelihood.shape(np.concatenate([self.theta[:first], centre + step]))
+            return [own.natural(value) for own, value in zip(family.shapes, (centre + step)[:, None], strict=True)]
 
-        middle = family.log_density(z, *shape(0 * h))
+        def height(step: Array) -> Array:
+            return response.log_likelihood(family, at, shape(step))
+
+        def gradient(step: Array) -> Array:
+            return self.likelihood.pull_back(self.theta, at.mu, *response.slopes(family, at, shape(step)))
+
+        middle = height(0 * h)
         for j, step in enumerate(steps):
-            up, down = shape(step), shape(-step)
-            above, below = family.log_density(z, *up), family.log_density(z, *down)
+            above, below = height(step), height(-step)
             second = (above - 2 * middle + below) / h[j] ** 2
-            scores[j] = (above - below) / (2 * h[j]) + second * (at[j] - centre[j])
-            rows[j, :first] = self._summed(family.slope(z, *down) - family.slope(z, *up), 0) / (2 * h[j])
-            rows[j, first + j] = -second.sum()
-        for i, j in combinations(range(len(at)), 2):
-            corners = sum(
-                a * b * family.log_density(z, *shape(a * steps[i] + b * steps[j])).sum()
-                for a in (1, -1)
-                for b in (1, -1)
-            )
-            rows[j, first + i] = -corners / (4 * h[i] * h[j])
+            scores[j] = (above - below) / (2 * h[j]) + second * (working[j] - centre[j])
+            rows[j, self.layout.coefficients] = (gradient(-step) - gradient(step)) / (2 * h[j])
+            own_block[j, j] = -second.sum()
+        for i, j in combinations(range(len(working)), 2):
+            corners = sum(a * b * height(a * steps[i] + b * steps[j]).sum() for a in (1, -1) for b in (1, -1))
+            own_block[j, i] = -corners / (4 * h[i] * h[j])
         return scores, rows

@@ -1,214 +1,176 @@
-"""The one likelihood: batched log-likelihoods for the MLE, the sampler, LOO, the sandwich and prediction.
+"""The one likelihood, which fits, posteriors, LOO, sandwiches and predictions all use.
 
-A parameter vector `theta` holds p whitened coefficients, then the scale's coefficients, then each shape in its
-working coordinate. Row i contributes log f(zᵢ) − ηᵢ, where ηᵢ = log sᵢ and zᵢ = (yᵢ − μᵢ) / sᵢ.
+It is a sum over independent units, which today are rows. Its users reach them only through `n`, `take`, `pointwise`
+and the scores. A vector `theta` holds the mean's whitened coefficients, the scale's, and the shapes' working
+coordinates; a matrix holds one such vector in each row.
 """
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from robfit.core.scales import ConstantScale, LinearScale, MeanScale, Scale
-from robfit.families import CheckLoss, Family
-from robfit.families.quantile import RampedCheckLoss
+from robfit.core.predictor import Predictor
+from robfit.core.predictors import Linear
+from robfit.core.response import Fitted, Response
+from robfit.families import Family
 from robfit.numerics.arrays import Array
-from robfit.numerics.linear import triangular_factor
-from robfit.numerics.tiles import slices, threaded
+from robfit.numerics.tiles import TILE, slices, threaded, tiles
 
-# Elements in a draws × rows tile: half a megabyte, so that successive passes stay in cache.
-_TILE = 2**16
+# A tile of draws × units is at least this many units long, as short passes are slow.
+_LEAST_TILE_LENGTH = 2048
 
 
-def _product(coefficients: Array, columns: Array) -> Array:
-    """``coefficients @ columns``, laid out with its longer side contiguous, which later passes run along."""
-    if coefficients.ndim == 2 and len(coefficients) > 4 * columns.shape[1]:
-        return (columns.T @ coefficients.T).T
-    return coefficients @ columns
+class Layout(NamedTuple):
+    """Where each part lies in `theta`."""
+
+    location: slice
+    scale: slice
+    shapes: slice
+
+    @property
+    def coefficients(self) -> slice:
+        """Those of the mean and of the scale."""
+        return slice(self.scale.stop)
+
+    @property
+    def others(self) -> slice:
+        """All but the mean's coefficients."""
+        return slice(self.location.stop, None)
+
+
+class LogSum(ABC):
+    """A log-likelihood as the sampler needs it: summed over `n` units, for many values of `theta` at once."""
+
+    @property
+    @abstractmethod
+    def n(self) -> int: ...
+
+    @abstractmethod
+    def take(self, units: Any) -> Self:
+        """The sum over some of the units."""
+
+    @abstractmethod
+    def _sum(self, theta: Array, gradient: bool) -> Array:
+        """A column of totals, followed by the gradient if it is asked for."""
+
+    def total(self, theta: Array) -> Array:
+        """The log-likelihood at each row of `theta`; −∞ where it is undefined."""
+        return _defined(self._tiled(theta, False)[:, 0])
+
+    def total_and_gradient(self, theta: Array) -> tuple[Array, Array]:
+        """`total`, and its gradient as (draws, parameters)."""
+        both = self._tiled(theta, True)
+        return _defined(both[:, 0]), both[:, 1:]
+
+    def _tiled(self, theta: Array, gradient: bool) -> Array:
+        if len(theta) * self.n <= TILE:
+            return self._sum(theta, gradient)
+        length = min(self.n, _LEAST_TILE_LENGTH * max(TILE // _LEAST_TILE_LENGTH // len(theta), 1))
+        parts = [self.take(units) for units in slices(self.n, length)]
+        tasks = [(part, draws) for draws in slices(len(theta), TILE // length) for part in parts]
+        sums = threaded(lambda task: task[0]._sum(theta[task[1]], gradient), tasks)
+        return np.vstack([sum(sums[group]) for group in slices(len(sums), len(parts))])
+
+
+def _defined(total: Array) -> Array:
+    return np.where(np.isfinite(total), total, -np.inf)
 
 
 @dataclass(frozen=True, eq=False)
-class Likelihood:
-    """A family and a scale model on whitened `data`: the p columns and then the response, as (p + 1, n)."""
+class Likelihood(LogSum):
+    """A family of errors, the responses, and a predictor each for their mean and their log scale."""
 
     family: Family
-    data: Array
-    scale: Scale
-    #: A centre and radius for the coefficients, and fewer rows that give the same totals within it.
-    nearby: tuple[Array, float, "Likelihood"] | None = None
+    response: Response
+    mean: Linear
+    scale: Predictor
 
     @property
     def n(self) -> int:
-        return self.data.shape[1]
+        return len(self.response.y)
 
     @property
     def p(self) -> int:
-        return len(self.data) - 1
-
-    @property
-    def first_shape(self) -> int:
-        """The position of the first shape in `theta`."""
-        return self.p + self.scale.size
+        """The number of coefficients in the mean."""
+        return self.mean.size
 
     @cached_property
+    def layout(self) -> Layout:
+        shapes = self.p + self.scale.size
+        return Layout(slice(0, self.p), slice(self.p, shapes), slice(shapes, shapes + len(self.family.shapes)))
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether the rows are points with one scale, so that least squares and linear programmes apply."""
+        return self.response.observed and self.scale.constant
+
+    @property
     def shape_bounds(self) -> Array:
         """The lower and the upper bounds of the shapes' working coordinates, as (2, shapes)."""
         return np.array([shape.working_bounds for shape in self.family.shapes]).reshape(-1, 2).T
 
-    def take(self, rows: Any) -> "Likelihood":
-        """The likelihood of some of the rows."""
-        return replace(self, data=self.data[:, rows], scale=self.scale.take(rows), nearby=None)
+    def regression(self) -> tuple[Array, Array]:
+        """The columns X (p, n) of the mean, and the responses less any offset."""
+        mean, y = self.mean, self.response.y
+        return mean.X, y if mean.offset is None else y - mean.offset
+
+    def take(self, units: Any) -> "Likelihood":
+        return Likelihood(self.family, self.response.take(units), self.mean.take(units), self.scale.take(units))
+
+    def by_tile(self, function: Callable[["Likelihood"], Array], draws: int) -> Array:
+        """Join the arrays (..., units) that `function` makes from tiles of units, each with room for `draws`."""
+        return np.concatenate(threaded(lambda units: function(self.take(units)), tiles(self.n, draws)), axis=-1)
 
     def shape(self, theta: Array) -> list[Array]:
         """Each shape's value, as a column that broadcasts against (draws, rows)."""
-        return [shape.natural(theta[..., self.first_shape + j, None]) for j, shape in enumerate(self.family.shapes)]
+        working = theta[..., self.layout.shapes]
+        return [shape.natural(working[..., j, None]) for j, shape in enumerate(self.family.shapes)]
 
-    def mean(self, theta: Array) -> Array:
-        """μ, as (draws, rows)."""
-        return _product(theta[..., : self.p], self.data[:-1])
+    def predictors(self, theta: Array) -> tuple[Array, Array]:
+        """The rows' means and log scales."""
+        layout = self.layout
+        mu = self.mean.value(theta[..., layout.location])
+        return mu, self.scale.value(theta[..., layout.scale], mu)
 
-    def log_scale(self, theta: Array) -> Array:
-        """η, as (draws, rows), or (draws, 1) where it is constant."""
-        g = theta[..., self.p : self.first_shape]
-        if isinstance(self.scale, LinearScale):
-            eta = _product(g, self.scale.Z)
-            return eta + self.scale.offset if self.scale.offset else eta
-        if isinstance(self.scale, MeanScale):
-            return g[..., :1] + g[..., 1:] * self.scale.covariate(self.mean(theta))
-        return g
-
-    def standardise(self, theta: Array) -> tuple[Array, Array]:
-        """z, and the scale s that it was divided by."""
-        scale = np.exp(self.log_scale(theta))
-        return self._residuals(theta, scale), scale
-
-    def _residuals(self, theta: Array, scale: Array) -> Array:
-        coefficients = -theta[..., : self.p + 1]
-        coefficients[..., -1] = 1
-        if isinstance(self.scale, ConstantScale):
-            return _product(coefficients / scale, self.data)
-        z = _product(coefficients, self.data)
-        z /= scale
-        return z
+    def fitted(self, theta: Array) -> Fitted:
+        return self.response.fitted(*self.predictors(theta))
 
     def pointwise(self, theta: Array) -> Array:
-        """Each row's log-likelihood, as (draws, rows)."""
-        eta = self.log_scale(theta)
-        log_density = self.family.log_density(self._residuals(theta, np.exp(eta)), *self.shape(theta))
-        log_density -= eta
-        return log_density
-
-    def total(self, theta: Array) -> Array:
-        """The log-likelihood of each row of `theta`; −∞ where it is undefined."""
-        value = self._summed(Likelihood._total, theta)[:, 0]
-        return np.where(np.isfinite(value), value, -np.inf)
+        """Each unit's log-likelihood, as (draws, units)."""
+        return self.response.log_likelihood(self.family, self.fitted(theta), self.shape(theta))
 
     def value(self, theta: Array) -> float:
         """The log-likelihood at one point."""
-        return float(self.total(theta[None])[0])
+        return float(_defined(self._sum(theta, False))[0])
 
-    def total_and_gradient(self, theta: Array) -> tuple[Array, Array]:
-        """`total`, and its gradient as (draws, parameters)."""
-        both = self._summed(Likelihood._total_and_gradient, theta)
-        return np.where(np.isfinite(both[:, 0]), both[:, 0], -np.inf), both[:, 1:]
+    def total_by_mean(self, theta: Array, mu: Array, by_mu: Array, by_eta: Array) -> Array:
+        """A row's derivative in its mean, counting the way through a scale that follows the mean."""
+        if not self.scale.follows_mean:
+            return by_mu
+        return by_mu + by_eta * self.scale.by_mean(theta[..., self.layout.scale], mu)
 
-    @property
-    def sufficient(self) -> "Likelihood":
-        """For least squares, a triangular factor of the data has the same sums of squares in p + 1 rows."""
-        # Caching `self` would make a cycle, which keeps a large copy of the data alive until it is collected.
-        return self._factored if self.family.quadratic and isinstance(self.scale, ConstantScale) else self
+    def pull_back(self, theta: Array, mu: Array, by_mu: Array, by_eta: Array) -> Array:
+        """The chain rule: from the rows' derivatives in μ and η, their sum's in the mean's and scale's coefficients."""
+        layout = self.layout
+        by_beta = self.mean.pull_back(theta[..., layout.location], None, self.total_by_mean(theta, mu, by_mu, by_eta))
+        return np.concatenate([by_beta, self.scale.pull_back(theta[..., layout.scale], mu, by_eta)], axis=-1)
 
-    @cached_property
-    def _factored(self) -> "Likelihood":
-        return replace(self, data=triangular_factor(self.data.T).T)
-
-    def focused(self, beta: Array, radius: float) -> "Likelihood":
-        """The same likelihood, made quicker for coefficients within `radius` of `beta` where the family allows.
-
-        A check loss is linear on each side of the plane, so all the rows that cannot cross it add up to two.
-        """
-        if not (isinstance(self.family, CheckLoss) and isinstance(self.scale, ConstantScale)):
-            return self
-        X, residual = self.data[:-1], self.data[-1] - beta @ self.data[:-1]
-        reach = radius * np.sqrt(np.einsum("ij,ij->j", X, X))
-        sides = np.array([residual > reach, residual < -reach])
-        if sides.sum() < self.n / 3 or self.n < 200:
-            return self
-        data = np.hstack([self.data[:, ~sides.any(axis=0)], self.data @ sides.T])
-        return replace(self, nearby=(beta, radius, replace(self, data=data, nearby=None)))
-
-    def ramped(self, width: float) -> "Likelihood":
-        """The same values, but with a kink's jump in the gradient spread over `width` of z."""
-        if not isinstance(self.family, CheckLoss):
-            return self
-        nearby = self.nearby and (*self.nearby[:2], self.nearby[2].ramped(width))
-        return replace(self, family=RampedCheckLoss(self.family.q, self.family.rate, width), nearby=nearby)
-
-    @property
-    def working_rows(self) -> int:
-        """The number of rows that one evaluation passes over."""
-        return self.nearby[2].n + self.n // 20 if self.nearby else self.sufficient.n
-
-    def _summed(self, function: Callable[["Likelihood", Array], Array], theta: Array) -> Array:
-        """Add up `function` over tiles. Its first column is the value, and any others the gradient."""
-        if self.nearby is None:
-            return self._summed_over(self.sufficient, function, theta)
-        beta, radius, fewer = self.nearby
-        total = self._summed_over(fewer, function, theta)
-        if (outside := np.linalg.norm(theta[:, : self.p] - beta, axis=1) > radius).any():
-            total[outside] = self._summed_over(self, function, theta[outside])
-        return total
-
-    def _summed_over(
-        self, source: "Likelihood", function: Callable[["Likelihood", Array], Array], theta: Array
-    ) -> Array:
-        if len(theta) * source.n <= _TILE:
-            total = function(source, theta)
-        else:
-            width = min(source.n, max(2048, _TILE // len(theta)))
-            parts = [source.take(rows) for rows in slices(source.n, width)]
-            tiles = [(part, draws) for draws in slices(len(theta), _TILE // width) for part in parts]
-            sums = threaded(lambda tile: function(tile[0], theta[tile[1]]), tiles)
-            total = np.vstack([sum(sums[group]) for group in slices(len(sums), len(parts))])
-        if absent := self.n - source.n:
-            # The rows that were merged away count as residuals of zero.
-            total[:, 0] += absent * (self.family.log_density(np.zeros(1)) - theta[:, self.p])
-            total[:, 1 + self.p :] -= absent
-        return total
-
-    def _exponentiate(self, eta: Array) -> tuple[Array, Array]:
-        """The sum of η over the rows, and s. May overwrite η."""
-        if isinstance(self.scale, ConstantScale):
-            return self.n * eta, np.exp(eta)
-        return eta.sum(axis=1, keepdims=True), np.exp(eta, out=eta)
-
-    def _total(self, theta: Array) -> Array:
-        log_scales, scale = self._exponentiate(self.log_scale(theta))
-        return self.family.total(self._residuals(theta, scale), *self.shape(theta)) - log_scales
-
-    def _total_and_gradient(self, theta: Array) -> Array:
-        p, family, shape = self.p, self.family, self.shape(theta)
-        log_scales, scale = self._exponentiate(self.log_scale(theta))
-        z = self._residuals(theta, scale)
-        slope = family.slope(z, *shape)
-        X = self.data[:-1].T
-        if isinstance(self.scale, ConstantScale):
-            parts = [(slope @ X) / -scale, -np.vecdot(slope, z)[:, None] - self.n]
-        elif isinstance(self.scale, LinearScale):
-            parts = [-((slope / scale) @ X), -((slope * z + 1) @ self.scale.Z.T)]
-        else:
-            by_eta = -slope * z - 1
-            f, rise, _ = self.scale.expand(self.mean(theta))
-            by_mu = by_eta * rise * theta[:, p + 1, None] - slope / scale
-            parts = [by_mu @ X, by_eta.sum(axis=1, keepdims=True), np.vecdot(by_eta, f)[:, None]]
-        # Shapes take a one-sided difference, towards the middle of their range.
+    def _sum(self, theta: Array, gradient: bool) -> Array:
+        family, response, shape = self.family, self.response, self.shape(theta)
+        mu, eta = self.predictors(theta)
+        if not gradient:
+            return response.total(family, mu, eta, shape)
+        by_coefficients = self.pull_back(theta, mu, *response.slopes(family, response.fitted(mu, eta), shape))
+        # A shape takes a one-sided difference, towards the middle of its range, which is enough to steer by.
         moved = []
-        for j, (lower, upper) in enumerate(self.shape_bounds.T):
-            at = theta[:, self.first_shape + j, None]
+        for j, (own, at) in enumerate(zip(family.shapes, theta[:, self.layout.shapes].T[..., None], strict=True)):
+            lower, upper = own.working_bounds
             step = np.where(upper - at < at - lower, -1e-6, 1e-6) * (np.abs(at) + 1e-3)
-            nearby = [*shape[:j], family.shapes[j].natural(at + step), *shape[j + 1 :]]
-            moved.append((family.total(z.copy(), *nearby), step))
-        total = family.total(z, *shape)
-        return np.hstack([total - log_scales, *parts, *((value - total) / step for value, step in moved)])
+            nearby = [*shape[:j], own.natural(at + step), *shape[j + 1 :]]
+            moved.append((response.total(family, mu.copy(), eta.copy(), nearby), step))
+        total = response.total(family, mu, eta, shape)
+        return np.hstack([total, by_coefficients, *((value - total) / step for value, step in moved)])

@@ -5,9 +5,11 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
+from scipy import linalg
 
 from robfit.errors import RobfitError, suggestion
 from robfit.numerics.arrays import Array
+from robfit.numerics.powers import to_linear, to_natural
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,6 +23,29 @@ class Parameters:
     power: Array
     #: Why each aliased column is not among them.
     dropped: Mapping[str, str] = field(default_factory=dict)
+
+    @classmethod
+    def of_part(
+        cls, part: str, terms: Sequence[str], matrix: Array, offset: Array, power: Sequence[float] | None = None
+    ) -> "Parameters":
+        """Those of "location", "scale" or "shape" alone. Without a `power` they are coefficients."""
+        return cls(
+            (part,) * len(terms),
+            tuple(terms),
+            matrix,
+            offset,
+            np.ones(len(terms)) if power is None else np.array(power, float),
+        )
+
+    @classmethod
+    def join(cls, blocks: Sequence["Parameters"]) -> "Parameters":
+        return cls(
+            tuple(part for block in blocks for part in block.parts),
+            tuple(term for block in blocks for term in block.terms),
+            linalg.block_diag(*(block.matrix for block in blocks)),
+            np.concatenate([block.offset for block in blocks]),
+            np.concatenate([block.power for block in blocks]),
+        )
 
     @cached_property
     def names(self) -> tuple[str, ...]:
@@ -60,24 +85,11 @@ class Parameters:
             values[..., j] = to_natural(linear[..., j], self.power[j])
         return values
 
+    def values(self, theta: Array) -> Array:
+        """The parameters at `theta`, in the user's units."""
+        return self.natural(self.linear(theta))
+
     def theta(self, values: Array) -> Array:
-        """The inverse of ``natural(linear(theta))``, for (draws, parameters)."""
+        """The inverse of `values`, for (draws, parameters)."""
         linear = np.column_stack([to_linear(*pair) for pair in zip(values.T, self.power, strict=True)])
         return np.linalg.solve(self.matrix, (linear - self.offset).T).T
-
-
-def to_natural(linear: Array, power: float) -> Array:
-    """A parameter's value from its linear coordinate."""
-    return linear ** (1 / power) if power else np.exp(linear)
-
-
-def to_linear(value: Array, power: float) -> Array:
-    """A parameter's linear coordinate."""
-    return value**power if power else np.log(value)
-
-
-def log_stretch(linear: Array, power: float) -> Array:
-    """log |d value / d linear|."""
-    if power == 1:
-        return np.zeros_like(linear)
-    return (1 / power - 1) * np.log(linear) - np.log(abs(power)) if power else linear

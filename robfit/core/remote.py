@@ -3,13 +3,17 @@
 Whitening on all rows squashes the others into a sliver, where an estimator that would reject these rows cannot work.
 """
 
-from dataclasses import dataclass
+from dataclasses import replace
 
 import numpy as np
+from scipy import linalg
 
+from robfit.core.whitening import Basis, Redundant, whiten
 from robfit.errors import RobfitError, listing
-from robfit.inputs.design import Design
+from robfit.families import Family
+from robfit.inputs.design import Design, Terms
 from robfit.numerics.arrays import Array
+from robfit.numerics.linear import least_squares, leverage
 
 # A row is remote from this many spreads out, and is pulled in to the second number for whitening and searching.
 REMOTE, PULLED_TO = 1000.0, 30.0
@@ -19,15 +23,6 @@ SWAMPING = 1e6
 CODE_GAP = 50.0
 # The ordinary rows mispredict a remote one when they miss it by this many of their own errors.
 MISPREDICTED = 5.0
-
-
-@dataclass(frozen=True, eq=False)
-class Remote:
-    """The remote `rows`, the `columns` in which they are so (the furthest last), and a `shrink` for every row."""
-
-    rows: Array
-    columns: Array
-    shrink: Array
 
 
 def _reach(X: Array) -> Array | None:
@@ -44,26 +39,53 @@ def _reach(X: Array) -> Array | None:
     return np.abs(X - centre) / spread
 
 
-def find_remote(X: Array, y: Array) -> Remote | None:
-    """The remote rows; None unless there are some that the rest mispredict."""
-    reach = _reach(X)
-    if reach is None:
-        return None
-    by_row, by_column = reach.max(axis=1), reach.max(axis=0)
-    remote = by_row >= REMOTE
+def whiten_location(design: Design, family: Family) -> tuple[Basis, Array, Array | None]:
+    """The mean's basis and whitened columns; and factors that pull remote rows in, if the family may reject some."""
+    terms, root_weight = design.location, None if design.weights is None else np.sqrt(design.weights)
+    reach = None if family.convex else _reach(terms.matrix)
+    try:
+        if reach is None or not _mispredicted(terms.matrix, design.net_response, reach.max(axis=1) >= REMOTE):
+            return *whiten(terms, root_weight, "the formula"), None
+        shrink = np.minimum(1, PULLED_TO / reach.max(axis=1))
+        basis, X = _whiten_around(terms, reach, shrink, root_weight)
+        if family.is_likelihood:
+            # Its maximum may follow the remote rows, so the columns must be distinct with them in too.
+            whiten(replace(terms, matrix=X.T, intercept=False), None, "the formula")
+        return basis, X, shrink
+    except Redundant:
+        _refuse_codes(design)
+        raise
+
+
+def _mispredicted(X: Array, y: Array, remote: Array) -> bool:
+    """Whether least squares on the ordinary rows misses some remote row. If not, those rows are simply informative."""
     if remote.all():
-        return None
-    columns = X / (np.abs(X[~remote]).max(axis=0) + np.finfo(float).tiny ** 0.25)
-    inverse = np.linalg.pinv(columns[~remote])
-    error = np.abs(y - columns @ (inverse @ y[~remote]))
-    uncertainty = np.sqrt(1 + np.einsum("ij,ij->i", columns[remote] @ (inverse @ inverse.T), columns[remote]))
-    if not (error[remote] > MISPREDICTED * np.median(error[~remote]) * uncertainty).any():
-        return None
-    order = np.argsort(by_column)
-    return Remote(np.flatnonzero(remote), order[by_column[order] >= REMOTE], np.minimum(1, PULLED_TO / by_row))
+        return False
+    error = np.abs(y - X @ least_squares(X[~remote].T, y[~remote]))
+    uncertainty = np.sqrt(1 + leverage(X.T, 1.0 * ~remote)[remote])
+    return bool((error[remote] > MISPREDICTED * np.median(error[~remote]) * uncertainty).any())
 
 
-def refuse_codes(design: Design) -> None:
+def _whiten_around(terms: Terms, reach: Array, shrink: Array, root_weight: Array | None) -> tuple[Basis, Array]:
+    """Whiten on the ordinary rows, with the remote rows' huge values kept to the last few columns.
+
+    A fit that follows the remote rows then has a cross-product that is badly scaled, which Cholesky's method does
+    not mind, and not one that is nearly singular.
+    """
+    furthest = np.where(reach.max(axis=0) >= REMOTE, reach.max(axis=0), 0)
+    order, last = np.argsort(furthest, kind="stable"), slice(-np.count_nonzero(furthest), None)
+    ordered = replace(terms, matrix=terms.matrix[:, order], names=tuple(terms.names[j] for j in order))
+    basis, X = whiten(ordered, shrink if root_weight is None else shrink * root_weight, "the formula")
+    X /= shrink
+    # A row that is remote in several columns, as through an interaction, is rotated onto one axis.
+    rotation = linalg.qr(X[last, reach.max(axis=1) >= REMOTE], pivoting=True)[0]
+    X[last] = rotation.T @ X[last]
+    basis.rotation[:, last] = basis.rotation[:, last] @ rotation
+    back = np.argsort(order)
+    return Basis(basis.centre[back], basis.rotation[back]), X
+
+
+def _refuse_codes(design: Design) -> None:
     """Refuse by name the remote rows, if there are any, that have made a design singular."""
     reach = _reach(design.location.matrix)
     if reach is not None and reach.max() > SWAMPING:

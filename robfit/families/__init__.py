@@ -1,6 +1,7 @@
 """Error families, and the names by which users choose them."""
 
 from dataclasses import dataclass
+from typing import Any
 
 from robfit.errors import RobfitError, suggestion
 from robfit.families.base import Family, Shape
@@ -9,30 +10,33 @@ from robfit.families.lognormal_scale import LognormalScale
 from robfit.families.normal import Normal
 from robfit.families.quantile import CheckLoss, Laplace, Quantile
 from robfit.families.student_t import StudentT
+from robfit.numerics.arrays import Array
 
 __all__ = ["CheckLoss", "Family", "MEstimator", "Quantile", "Shape", "StudentT", "as_family"]
 
 
 @dataclass(frozen=True)
-class MEstimator:
-    """A loss that is no likelihood, so that it has a fit but no posterior."""
+class MEstimator(Family):
+    """A loss that is no likelihood, so that it has a fit but no posterior: Huber's, or the bisquare of MM."""
 
-    name: str
-    high_breakdown: bool
-    target = "centre"
-    q = 0.5
-    kinked = quadratic = is_working_likelihood = is_likelihood = False
-    shapes: tuple[Shape, ...] = ()
+    convex: bool = False
+    is_likelihood = False
 
+    @property
+    def name(self) -> str:
+        return "huber" if self.convex else "mm"
 
-_NAMED: dict[str, Family | MEstimator] = {
-    family.name: family for family in (Normal(), StudentT(), Laplace(), LognormalScale(), Contaminated())
-} | {"huber": MEstimator("huber", high_breakdown=False), "mm": MEstimator("mm", high_breakdown=True)}
+    def log_density(self, z: Array, *shape: Any) -> Array:
+        raise RobfitError(f"{self.name} is an estimating equation, and has no density")
 
 
-def as_family(family: object) -> Family | MEstimator:
+_FAMILIES = (Normal(), StudentT(), Laplace(), LognormalScale(), Contaminated(), MEstimator(convex=True), MEstimator())
+_NAMED = {family.name: family for family in _FAMILIES}
+
+
+def as_family(family: object) -> Family:
     """The family meant by an object, a name, "quantile:0.9" or "student_t:4"."""
-    if isinstance(family, Family | MEstimator):
+    if isinstance(family, Family):
         return family
     if not isinstance(family, str):
         raise RobfitError(f"family must be a name or an instance such as rf.StudentT(nu=4), not {family!r}")

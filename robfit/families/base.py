@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,7 @@ from scipy import special
 from robfit.errors import RobfitError
 from robfit.families.distributions import Distribution
 from robfit.numerics.arrays import Array
+from robfit.numerics.powers import to_linear, to_natural
 
 _STEP = 1e-4
 
@@ -43,13 +44,13 @@ class Shape:
 
     def working(self, value: Any) -> Any:
         """The coordinate that estimators work on."""
-        return np.power(value, float(self.power)) if self.power else np.log(value)
+        return to_linear(value, self.power)
 
     def natural(self, working: Any) -> Any:
         """The inverse of `working`."""
-        return np.power(working, 1 / self.power) if self.power else np.exp(working)
+        return to_natural(working, self.power)
 
-    @property
+    @cached_property
     def working_bounds(self) -> tuple[float, float]:
         """The bounds of the working coordinate."""
         ends = self.working(np.array([self.lower, self.upper], dtype=float))
@@ -76,7 +77,7 @@ class Family(ABC):
 
     #: Whether the log density is exactly -z²/2 plus a constant, so that least squares applies.
     quadratic = False
-    #: Whether the loss, −log f, is known to be convex, so that one start is enough.
+    #: Whether the loss, −log f, is known to be convex, so that one start is enough and no row can be rejected.
     convex = False
     #: The quantile that ``X beta`` describes. A mean or a centre counts as the middle.
     q: float = 0.5
@@ -86,8 +87,6 @@ class Family(ABC):
     is_working_likelihood = False
     #: Whether it is a density at all, with a posterior. The losses of Huber and MM are not.
     is_likelihood = True
-    #: Roughly the nanoseconds that `total` takes for each element. It steers only the sampler's warm-up.
-    cost = 4.0
 
     @property
     def name(self) -> str:
@@ -152,19 +151,15 @@ class Family(ABC):
 
     def quantile(self, u: Array, *shape: Any) -> Array:
         """The inverse of `cdf`."""
-        # Newton's method in t = asinh z, bisecting whenever it leaves the bracket.
-        t = np.broadcast_to(np.arcsinh(special.ndtri(u)), np.broadcast(u, *shape).shape)
-        low, high = t - 40, t + 40
-        for _ in range(60):
-            z = np.sinh(t)
-            excess = self.cdf(z, *shape) - u
-            if np.max(np.abs(excess) / np.minimum(u, 1 - u)) < 1e-9:
-                break
-            low, high = np.where(excess < 0, t, low), np.where(excess > 0, t, high)
-            density = np.maximum(np.exp(self.log_density(z, *shape)) * np.cosh(t), 1e-300)
-            t = t - np.clip(excess / density, -2, 2)
-            t = np.where((low <= t) & (t <= high), t, (low + high) / 2)
-        return z
+        from scipy.optimize import elementwise
+
+        # In t = asinh z a heavy tail is as short as a light one.
+        def excess(t: Array, u: Array, *shape: Array) -> Array:
+            return self.cdf(np.sinh(t), *shape) - u
+
+        guess = np.arcsinh(special.ndtri(u))
+        bracket = elementwise.bracket_root(excess, guess - 0.5, guess + 0.5, args=(u, *shape)).bracket
+        return np.sinh(elementwise.find_root(excess, bracket, args=(u, *shape), tolerances={"xatol": 1e-10}).x)
 
     def sample(self, rng: np.random.Generator, size: tuple[int, ...], *shape: Any) -> Array:
         """Random errors: an array of shape `size`."""

@@ -31,7 +31,6 @@ class LognormalScale(ScaleMixture):
     """e = exp(v) N(0, 1) with v ~ N(0, ω²), and shape `omega` (ω ≤ 3)."""
 
     name = "lognormal_scale"
-    cost = 20.0
 
     @property
     def shapes(self) -> tuple[Shape, ...]:

@@ -19,7 +19,6 @@ class Normal(Family):
     name = "normal"
     target = "mean"
     quadratic = convex = True
-    cost = 1.0
 
     def log_density(self, z: Array, *shape: Any) -> Array:
         return LOG_PEAK - 0.5 * z * z

@@ -20,7 +20,6 @@ class CheckLoss(Family):
     q: float
     rate: float
     convex = kinked = True
-    cost = 1.0
 
     @property
     def _log_peak(self) -> float:
@@ -123,10 +122,8 @@ class RampedCheckLoss(CheckLoss):
     width: float
 
     def slope(self, z: Array, *shape: Any) -> Array:
-        ramp = z * (-self.rate / 2 / self.width)
-        return np.maximum(np.minimum(ramp, self.rate / 2, out=ramp), -self.rate / 2, out=ramp) + self.rate * (
-            0.5 - self.q
-        )
+        ramp = np.clip(z * (-self.rate / 2 / self.width), -self.rate / 2, self.rate / 2)
+        return ramp + self.rate * (0.5 - self.q)
 
 
 @dataclass(frozen=True)

@@ -15,6 +15,8 @@ from robfit.numerics.arrays import Array
 
 # Stands in for ν = ∞: the density is then normal to the last digit.
 _HUGE = 1e30
+# Logs are dear, so this many factors share one. Above this ν, 1 + z²/ν would lose too many digits of z².
+_FACTORS, _LARGEST_NU = 16, 1e4
 
 
 @dataclass(frozen=True)
@@ -38,7 +40,6 @@ class StudentT(ScaleMixture):
 
     nu: float | None = None
     min_nu: float | None = None
-    cost = 1.0
 
     def __post_init__(self) -> None:
         for option, value in (("nu", self.nu), ("min_nu", self.min_nu)):
@@ -72,7 +73,7 @@ class StudentT(ScaleMixture):
         nu = self._nu(shape)
         np.square(z, out=z)
         z *= 1 / nu
-        return z.shape[-1] * _log_peak(nu) - (nu + 1) / 2 * np.log1p(z, out=z).sum(axis=-1, keepdims=True)
+        return z.shape[-1] * _log_peak(nu) - (nu + 1) / 2 * _sum_log1p(z, nu)
 
     def weight(self, z: Array, *shape: Any) -> Array:
         nu = self._nu(shape)
@@ -94,6 +95,15 @@ class StudentT(ScaleMixture):
     def latent(self, rng: np.random.Generator, z: Array, *shape: Any) -> Array:
         nu = self._nu(shape)
         return (nu + z * z) / rng.chisquare(nu + 1, z.shape)
+
+
+def _sum_log1p(x: Array, nu: Any) -> Array:
+    """Σ log(1 + x) over the last axis, with one log for each product of several factors. Overwrites x."""
+    if x.shape[-1] % _FACTORS or np.max(nu) > _LARGEST_NU:
+        return np.log1p(x, out=x).sum(axis=-1, keepdims=True)
+    x += 1
+    products = x.reshape(*x.shape[:-1], _FACTORS, -1).prod(axis=-2)
+    return np.log(products if np.isfinite(products).all() else x).sum(axis=-1, keepdims=True)
 
 
 def _log_peak(nu: Any) -> Any:

@@ -6,13 +6,18 @@ from functools import partial
 import numpy as np
 
 from robfit.errors import whole_number
-from robfit.frequentist.estimate import Estimate
+from robfit.frequentist.estimate import Estimate, Estimator
 from robfit.inference.covariance import Covariance, with_blind_spots
 from robfit.numerics.arrays import Array
 from robfit.numerics.parallel import repeat
+from robfit.numerics.tiles import draw_budget
 
 # Below this many rows × coefficients × resamples, starting worker processes costs more than it saves.
 _WORTH_WORKERS = 2e8
+# Resamples are fitted this many at a time, which keeps the progress bar moving.
+_LARGEST_BATCH = 25
+# With a smaller share of the resamples fitted, those say little about the rest.
+LEAST_FITTED = 0.25
 
 
 @dataclass(frozen=True)
@@ -47,26 +52,29 @@ class Bootstrap:
         return "bootstrap"
 
 
-def bootstrap_covariance(estimate: Estimate, plan: Bootstrap) -> Covariance:
+def bootstrap_covariance(estimator: Estimator, estimate: Estimate, plan: Bootstrap) -> Covariance:
     """The covariance of `theta` over the resamples that can be fitted."""
-    problem, cluster = estimate.problem, estimate.problem.design.cluster
-    n_jobs = -1 if problem.n * problem.p * plan.resamples > _WORTH_WORKERS else 1
-    batch = int(np.clip(5e6 // problem.n, 1, 25))
-    run = partial(_refit, estimate)
+    problem, cluster = estimator.problem, estimator.problem.design.cluster
+    n, p = problem.likelihood.n, problem.likelihood.p
+    n_jobs = -1 if n * p * plan.resamples > _WORTH_WORKERS else 1
+    batch = min(draw_budget(n, 1), _LARGEST_BATCH)
+    run = partial(_refit, estimator, estimate)
     draws = np.array(repeat(run, plan.resamples, seed=plan.seed, batch=batch, n_jobs=n_jobs, label="bootstrap"))
     draws = draws[np.isfinite(draws).all(axis=1)]
     lost = f"{plan.resamples - len(draws)} of {plan.resamples} resamples lacked a rare level or could not be fitted"
-    if 4 * len(draws) < plan.resamples:
+    if len(draws) < LEAST_FITTED * plan.resamples:
         return Covariance.withheld(len(estimate.theta), f"Bootstrap errors are withheld: {lost}.")
-    df = problem.n - problem.p if cluster is None else int(cluster.max())
-    label = f"{'pairs' if cluster is None else 'cluster'} bootstrap, {len(draws):,} resamples"
+    df = n - p if cluster is None else int(cluster.max())
+    method = "pairs bootstrap" if cluster is None else "cluster bootstrap"
     notes = (f"Bootstrap: {lost}, and were left out.",) if len(draws) < plan.resamples else ()
-    return with_blind_spots(problem, Covariance(np.cov(draws.T), df, label, notes=notes))
+    return with_blind_spots(
+        problem, Covariance(np.cov(draws.T), df, method, f", {len(draws):,} resamples", notes=notes)
+    )
 
 
-def _refit(estimate: Estimate, seeds: list[np.random.SeedSequence]) -> list[Array]:
-    cluster = estimate.problem.design.cluster
-    units = estimate.problem.n if cluster is None else int(cluster.max()) + 1
+def _refit(estimator: Estimator, estimate: Estimate, seeds: list[np.random.SeedSequence]) -> list[Array]:
+    cluster = estimator.problem.design.cluster
+    units = estimator.problem.likelihood.n if cluster is None else int(cluster.max()) + 1
     picks = (np.random.default_rng(seed).integers(units, size=units) for seed in seeds)
     counts = np.array([np.bincount(pick, minlength=units) for pick in picks])
-    return list(estimate.refit_all(counts if cluster is None else counts[:, cluster]))
+    return list(estimator.refit_all(estimate, counts if cluster is None else counts[:, cluster]))

@@ -1,32 +1,54 @@
-"""What every frequentist estimator provides."""
+"""A point estimate, and what every estimator provides."""
 
 from abc import ABC, abstractmethod
+from dataclasses import dataclass
 
 import numpy as np
 
+from robfit.core.expansion import Expansion
 from robfit.core.likelihood import Likelihood
 from robfit.core.problem import Problem
 from robfit.errors import RobfitError
-from robfit.inference.climb import Step, has_run_off
+from robfit.inference.climb import Ascent
 from robfit.inference.collapse import collapsed_rows
 from robfit.inference.covariance import CR_KINDS, HC_KINDS, Covariance
 from robfit.numerics.arrays import Array
+from robfit.numerics.linear import has_full_rank
 
 
-class Estimate(ABC):
-    """A point estimate `theta` in whitened coordinates, and its covariances."""
+@dataclass(frozen=True, eq=False)
+class Estimate:
+    """A fit's numbers, in whitened coordinates."""
 
     theta: Array
-    method: str
+    log_likelihood: float | None = None
+    converged: bool = True
+    notes: tuple[str, ...] = ()
+    #: Why the data support no inference at all, if they do not.
+    withheld: str = ""
+    #: The local maxima that were climbed to, highest first.
+    maxima: tuple[Ascent, ...] = ()
+    #: The likelihood's maximum, where that is not `theta`: OLS reports a larger σ.
+    maximum: Array | None = None
+    #: The coefficients of the S-estimate that gave an MM fit its scale.
+    s_beta: Array | None = None
 
-    def __init__(self, problem: Problem) -> None:
-        self.problem = problem
-        self.converged = True
-        self.log_likelihood: float | None = None
-        self.path: list[Step] = []
-        self.notes: list[str] = []
-        #: Why the data support no inference at all, if they do not.
-        self.withheld = ""
+    @property
+    def mle(self) -> Array:
+        return self.theta if self.maximum is None else self.maximum
+
+
+@dataclass(frozen=True, eq=False)
+class Estimator(ABC):
+    """A way to fit a problem, and to say how uncertain the fit is. Without `accelerate`, EM takes no Newton steps."""
+
+    problem: Problem
+    accelerate: bool = True
+
+    @property
+    @abstractmethod
+    def method(self) -> str:
+        """Its name for the reader."""
 
     @property
     def kinds(self) -> tuple[str, ...]:
@@ -34,51 +56,52 @@ class Estimate(ABC):
         return HC_KINDS if self.problem.design.cluster is None else CR_KINDS
 
     @abstractmethod
-    def covariance(self, kind: str) -> Covariance:
+    def fit(self) -> Estimate: ...
+
+    @abstractmethod
+    def covariance(self, estimate: Estimate, kind: str) -> Covariance:
         """The covariance of `theta` for "model", "robust" or one of `kinds`."""
 
     @abstractmethod
-    def refit(self, likelihood: Likelihood) -> Array:
-        """`theta` for resampled rows, starting from this estimate."""
+    def refit(self, estimate: Estimate, resample: Likelihood) -> Array:
+        """`theta` for resampled units, starting from the estimate."""
 
-    def refit_all(self, counts: Array) -> Array:
+    def refit_all(self, estimate: Estimate, counts: Array) -> Array:
         """`theta` for each row of multiplicities; NaN where the resample cannot determine it."""
-        estimates = np.full((len(counts), len(self.theta)), np.nan)
-        for estimate, count in zip(estimates, counts, strict=True):
+        refits = np.full((len(counts), len(estimate.theta)), np.nan)
+        for refit, count in zip(refits, counts, strict=True):
             resample = self.problem.likelihood.take(np.repeat(np.arange(len(count)), count))
-            designs = (resample.data[:-1], getattr(resample.scale, "Z", resample.data[:1]))
-            if all(np.linalg.eigvalsh(columns @ columns.T)[0] > 1e-9 * resample.n for columns in designs):
-                estimate[:] = self.refit(resample)
-        return estimates
+            local = Expansion(resample, estimate.theta)
+            if has_full_rank(local.X) and (resample.scale.constant or has_full_rank(local.Z)):
+                refit[:] = self.refit(estimate, resample)
+        return refits
 
-    def own_limits(self, kind: object, level: float) -> dict[int, tuple[float, float]]:
-        """Limits for some elements of `theta` that are better than estimate ± t × error."""
+    def exact_limits(self, estimate: Estimate, level: float) -> dict[int, Array]:
+        """Limits for some elements of `theta` that are exact under the model, unlike estimate ± t × error."""
         return {}
 
-    def weight(self, z: Array) -> Array:
+    def prediction_is_t(self) -> bool:
+        """Whether a new response's error has a t distribution, so that its limits need no simulation."""
+        return False
+
+    def weight(self, z: Array, *shape: Array) -> Array:
         """Each row's weight in the fit, from its standardised residual."""
-        likelihood = self.problem.likelihood
-        return likelihood.family.weight(z, *likelihood.shape(self.theta))
+        return self.problem.family.weight(z, *shape)
 
-    def _settle_on(self, beta: Array, reason: str) -> None:
-        """Report a plane that fits rows exactly, with a scale of zero and no inference."""
-        likelihood = self.problem.likelihood
-        if likelihood.scale.size > 1 or self.problem.design.scale is not None:
+    def _collapsed(self, beta: Array, reason: str) -> Estimate:
+        """A plane that fits rows exactly, with a scale of zero and no inference."""
+        family = self.problem.family
+        if not self.problem.likelihood.scale.constant:
             raise RobfitError(f"the scale cannot be modelled: {reason}")
-        self.theta = np.concatenate([beta, [-np.inf], np.full(len(self.problem.family.shapes), np.nan)])
-        self.log_likelihood = np.inf if self.problem.family is likelihood.family else None
-        self._withhold(reason)
+        theta = np.concatenate([beta, [-np.inf], np.full(len(family.shapes), np.nan)])
+        return Estimate(theta, np.inf if family.is_likelihood else None, withheld=reason)
 
-    def _withhold(self, reason: str) -> None:
-        self.withheld = f"Standard errors and intervals are withheld: {reason}."
-
-    def _refuse_collapse(self, theta: Array) -> None:
-        if has_run_off(self.problem.likelihood, theta):
-            raise RobfitError(
-                "the likelihood has no maximum: the spread changes where the mean hardly does, so it cannot be a "
-                "function of the mean; use a scale formula such as '~ x'"
-            )
-        if (rows := collapsed_rows(self.problem, theta)).size:
+    def _refuse_divergence(self, theta: Array) -> None:
+        likelihood = self.problem.likelihood
+        if reason := likelihood.scale.why_diverging(theta[likelihood.layout.scale]):
+            raise RobfitError(f"the likelihood has no maximum: {reason}")
+        rows = collapsed_rows(self.problem, theta)
+        if rows.size:
             raise RobfitError(
                 f"the likelihood has no maximum: the fit passes exactly through "
                 f"{self.problem.design.name_rows(rows)}, and ties or too few rows collapse the scale to zero "

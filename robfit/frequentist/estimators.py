@@ -1,33 +1,23 @@
-"""Which estimator fits which family."""
-
-from weakref import WeakValueDictionary
+"""Which estimator fits which problem."""
 
 from robfit.core.problem import Problem
-from robfit.core.scales import ConstantScale
-from robfit.families import CheckLoss, MEstimator
-from robfit.frequentist.estimate import Estimate
+from robfit.errors import RobfitError
+from robfit.frequentist.estimate import Estimator
 from robfit.frequentist.m_estimates import MM, Huber
 from robfit.frequentist.maximum_likelihood import MaximumLikelihood
 from robfit.frequentist.ols import LeastSquares
 from robfit.frequentist.quantile_fit import QuantileFit
 
-# While a fit is alive, a posterior of the same problem reuses it. An estimate keeps its problem, and so its id.
-_ALIVE: WeakValueDictionary[int, Estimate] = WeakValueDictionary()
 
-
-def estimate(problem: Problem) -> Estimate:
-    """The problem's frequentist estimate."""
-    found = _ALIVE[id(problem)] = _ALIVE.get(id(problem)) or _fit(problem)
-    return found
-
-
-def _fit(problem: Problem) -> Estimate:
-    """Fit by the method that the family's form allows."""
-    family = problem.family
-    if isinstance(family, MEstimator):
-        return MM(problem) if family.high_breakdown else Huber(problem)
-    if isinstance(family, CheckLoss):
+def estimator_for(problem: Problem, accelerate: bool = True) -> Estimator:
+    """The method that the form of the likelihood allows."""
+    family, likelihood = problem.family, problem.likelihood
+    if not likelihood.response.observed and (family.kinked or not family.is_likelihood or not accelerate):
+        raise RobfitError("LAD, quantile regression, M-estimates and plain EM need responses that are known exactly")
+    if not family.is_likelihood:
+        return Huber(problem) if family.convex else MM(problem)
+    if family.kinked:
         return QuantileFit(problem)
-    if family.quadratic and isinstance(problem.likelihood.scale, ConstantScale):
+    if family.quadratic and likelihood.is_plain:
         return LeastSquares(problem)
-    return MaximumLikelihood(problem)
+    return MaximumLikelihood(problem, accelerate)

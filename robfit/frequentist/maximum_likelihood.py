@@ -1,130 +1,116 @@
 """The maximum likelihood fit of any smooth family, with observed-information and sandwich errors."""
 
-from functools import cached_property
+from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 from scipy import linalg
 
 from robfit.core.expansion import Expansion
 from robfit.core.likelihood import Likelihood
-from robfit.core.problem import Problem
-from robfit.frequentist.estimate import Estimate
-from robfit.frequentist.profile import Profile
-from robfit.inference.climb import maximise, maximise_from, search_bounds
+from robfit.frequentist.em import plain_em
+from robfit.frequentist.estimate import Estimate, Estimator
+from robfit.inference.climb import Ascent, climb, climb_from, likelihood_surface
 from robfit.inference.collapse import find_collapse
-from robfit.inference.covariance import Covariance, default_kind, sandwich
+from robfit.inference.covariance import Covariance, sandwich
 from robfit.inference.curvature import capped, fitted_errors, floored, is_sharp, smoothed
+from robfit.inference.starts import find_starts
 from robfit.numerics.arrays import Array
 from robfit.numerics.linear import gram, solve_positive
 
+# Another maximum is worth a note if it is within this log-likelihood, and this many standard errors away.
+RIVAL_DROP, RIVAL_DISTANCE = 3.0, 2.0
 
-class MaximumLikelihood(Estimate):
-    """The best of the local maxima that EM reaches from the problem's starts."""
 
-    def __init__(self, problem: Problem) -> None:
-        super().__init__(problem)
-        likelihood = problem.likelihood
-        self.method = "ML" if likelihood.family.quadratic else "ML by EM"
-        self.bounds = search_bounds(likelihood)
-        self.shapes = likelihood.family.shapes_for_fit(problem.n, problem.p)
-        if collapse := find_collapse(problem, [(shape.lower, shape.upper) for shape in self.shapes]):
-            self._settle_on(*collapse)
-            return
-        self.maxima = maximise_from(likelihood, problem.starts, self.bounds)
-        best = self.maxima[0]
-        self._refuse_collapse(best.theta)
-        self.theta, self.log_likelihood = best.theta, best.value
-        self.path, self.converged = best.path, best.converged
-        self._explain()
+class MaximumLikelihood(Estimator):
+    """The best of the local maxima that the climber reaches from the problem's starts."""
 
-    def _explain(self) -> None:
-        best, first = self.maxima[0], self.problem.likelihood.first_shape
-        if not self.converged:
-            self.notes.append(f"The fit did not converge in {len(self.path) - 1} steps; do not rely on it.")
-        for shape, natural, at in zip(self.shapes, self.problem.family.shapes, self.theta[first:], strict=True):
+    @property
+    def method(self) -> str:
+        return "ML" if self.problem.family.quadratic else "ML by EM"
+
+    def fit(self) -> Estimate:
+        problem, likelihood = self.problem, self.problem.likelihood
+        shapes = problem.family.shapes_for_fit(likelihood.n, likelihood.p)
+        if collapse := find_collapse(problem, [(shape.lower, shape.upper) for shape in shapes]):
+            return self._collapsed(*collapse)
+        surface = likelihood_surface(likelihood)
+        maxima = climb_from(surface, find_starts(problem))
+        self._refuse_divergence(maxima[0].point)
+        if not self.accelerate and not problem.family.quadratic:
+            maxima[0] = plain_em(surface, maxima)
+        best, notes = maxima[0], tuple(self._notes(maxima))
+        return Estimate(best.point, best.height, best.converged, notes, maxima=tuple(maxima))
+
+    def _notes(self, maxima: list[Ascent]) -> Iterator[str]:
+        best, likelihood, family = maxima[0], self.problem.likelihood, self.problem.family
+        n, p = likelihood.n, likelihood.p
+        if not best.converged:
+            yield f"The fit did not converge in {len(best.path) - 1} steps; do not rely on it."
+        working = best.point[likelihood.layout.shapes]
+        for shape, unrestricted, at in zip(family.shapes_for_fit(n, p), family.shapes, working, strict=True):
             if at not in shape.working_bounds:
                 continue
             value = shape.natural(at)
+            side = "floor" if np.isclose(value, shape.lower) else "upper bound"
+            note = f"{shape.name} is at its {side} of {value:.3g}, and is treated as fixed in the standard errors."
             if np.isinf(value):
-                self.notes.append(
+                note = (
                     f"{shape.name} is at its boundary, infinity: the tails are no heavier than normal, and the "
                     "fit is the normal one."
                 )
-                continue
-            side = "floor" if np.isclose(value, shape.lower) else "upper bound"
-            note = f"{shape.name} is at its {side} of {value:.3g}, and is treated as fixed in the standard errors."
-            if at not in natural.working_bounds:
-                note += (
-                    f" With {self.problem.n} rows for {self.problem.p} coefficients, heavier tails would all but "
-                    "interpolate."
-                )
-            self.notes.append(note)
-        p = self.problem.p
-        for rival in self.maxima[1:]:
-            gap = (rival.theta - best.theta)[:p]
-            if rival.converged and best.value - rival.value < 3 and gap @ best.information[:p, :p] @ gap > 4:
-                self.notes.append(
-                    f"Another line fits almost as well (log-likelihood {best.value - rival.value:.2f} lower); "
+            elif at not in unrestricted.working_bounds:
+                note += f" With {n} rows for {p} coefficients, heavier tails would all but interpolate."
+            yield note
+        for rival in maxima[1:]:
+            gap, drop = (rival.point - best.point)[:p], best.height - rival.height
+            if rival.converged and drop < RIVAL_DROP and gap @ best.information[:p, :p] @ gap > RIVAL_DISTANCE**2:
+                yield (
+                    f"Another line fits almost as well (log-likelihood {drop:.2f} lower); "
                     "the intervals describe only the best one."
                 )
-                break
+                return
 
-    @cached_property
-    def _local(self) -> Expansion:
-        return Expansion(self.problem.likelihood, self.theta)
-
-    def _bread(self) -> Array | None:
-        """The inverse information, with shapes on a bound held fixed; None where it is singular."""
-        information = self._local.information()
-        inside = (self.bounds[0] < self.theta) & (self.theta < self.bounds[1])
-        # One shape on its bound can leave another without effect, as ε = 0 does k.
-        for free in (inside, np.arange(len(inside)) < self.problem.likelihood.first_shape):
-            block = np.ix_(free, free)
-            if (inverse := solve_positive(information[block], np.eye(free.sum()))) is not None:
-                bread = np.zeros_like(information)
-                bread[block] = inverse
-                return bread
-        return None
-
-    def covariance(self, kind: str) -> Covariance:
-        problem, local, bread = self.problem, self._local, self._bread()
+    def covariance(self, estimate: Estimate, kind: str) -> Covariance:
+        likelihood, family = self.problem.likelihood, self.problem.family
+        local, p, df = Expansion(likelihood, estimate.theta), likelihood.p, likelihood.n - likelihood.p
+        bread = _inverse_information(local)
         if bread is None:
-            return Covariance.withheld(len(self.theta), "Errors are withheld: the likelihood is flat at its maximum.")
-        family, p, X = problem.likelihood.family, problem.p, local.X / local.s
-        weight = capped(family.weight(local.z, *local.shape))
-
-        def log_density(z: Array) -> Array:
-            return family.log_density(z, *local.shape)
-
-        sharp = is_sharp(log_density, family.curvature(np.zeros(1), *local.shape)[0], fitted_errors(local.z, X, weight))
+            return Covariance.withheld(len(local.theta), "Errors are withheld: the likelihood is flat at its maximum.")
+        at, X, weight = local.at, local.X / local.at.s, capped(local.weight)
+        peak = family.curvature(np.zeros(1), *local.shape)[0]
+        sharp = is_sharp(lambda z: family.log_density(z, *local.shape), peak, fitted_errors(at.z, X, weight))
         if kind == "model" and not sharp:
-            return Covariance(bread, problem.n - p, "observed information")
+            return Covariance(bread, df, "observed information")
         influence = bread @ local.scores()
         if sharp or (kind == "robust" and not family.quadratic):
-            slope, curvature = smoothed(log_density, local.z, X, weight)
-            information = local.information(smoothed=curvature)
+            slope, curvature = smoothed(local.moved, at.z, X, weight)
+            information = local.information(curvature)
             inverse = np.linalg.inv(floored(information[:p, :p], X, weight))
             through_scale = 0.0 if sharp else information[:p, p:] @ influence[p:]
             influence[:p] = inverse @ (local.scores(slope)[:p] - through_scale)
         if kind != "model":
-            return sandwich(
-                problem, influence, weight / local.s**2, default_kind(problem) if kind == "robust" else kind
-            )
-        meat = np.mean(slope**2) * gram(X, weight / weight.mean(), X)
+            return sandwich(self.problem, local, influence, weight / at.s**2, kind)
+        meat = np.mean(slope**2) * gram(X, weight / weight.mean())
         matrix = linalg.block_diag(inverse @ meat @ inverse, bread[p:, p:])
         note = "The likelihood peaks sharply where the fit passes through rows, so errors use its average curvature."
-        return Covariance(matrix, problem.n - p, "averaged information", notes=(note,))
+        return Covariance(matrix, df, "averaged information", notes=(note,))
 
-    def refit(self, likelihood: Likelihood) -> Array:
-        ascent = maximise(likelihood, self.theta, self.bounds)
-        return ascent.theta if ascent.converged else np.full_like(self.theta, np.nan)
+    def refit(self, estimate: Estimate, resample: Likelihood) -> Array:
+        ascent = climb(replace(likelihood_surface(self.problem.likelihood), likelihood=resample), estimate.theta)
+        return ascent.point if ascent.converged else np.full_like(estimate.theta, np.nan)
 
-    @cached_property
-    def profiles(self) -> dict[int, Profile]:
-        """The profile likelihood of each shape, by its position in `theta`."""
-        likelihood = self.problem.likelihood
-        positions = range(likelihood.first_shape, len(self.theta))
-        return {} if self.withheld else {j: Profile(likelihood, self.maxima, self.bounds, j) for j in positions}
 
-    def own_limits(self, kind: object, level: float) -> dict[int, tuple[float, float]]:
-        return {j: profile.limits(level) for j, profile in self.profiles.items()}
+def _inverse_information(local: Expansion) -> Array | None:
+    """The inverse, with shapes on a bound held fixed; None where it is singular."""
+    information, (lower, upper) = local.information(), likelihood_surface(local.likelihood).bounds
+    inside = (lower < local.theta) & (local.theta < upper)
+    # One shape on its bound can leave another without effect, as ε = 0 does k. Then all shapes are held.
+    for free in (inside, np.arange(len(inside)) < local.layout.shapes.start):
+        block = np.ix_(free, free)
+        inverse = solve_positive(information[block], np.eye(free.sum()))
+        if inverse is not None:
+            bread = np.zeros_like(information)
+            bread[block] = inverse
+            return bread
+    return None

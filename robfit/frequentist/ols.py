@@ -3,49 +3,55 @@
 import numpy as np
 from scipy import special
 
+from robfit.core.expansion import Expansion
 from robfit.core.likelihood import Likelihood
-from robfit.core.problem import Problem
-from robfit.frequentist.estimate import Estimate
+from robfit.frequentist.estimate import Estimate, Estimator
 from robfit.inference.collapse import EXACT_FIT
-from robfit.inference.covariance import Covariance, default_kind, sandwich
+from robfit.inference.covariance import Covariance, sandwich
 from robfit.numerics.arrays import Array
+from robfit.numerics.linear import triangular_factor
 from robfit.solvers.engines import least_squares
 
 
-class LeastSquares(Estimate):
+class LeastSquares(Estimator):
     """OLS, with σ = √(RSS / (n − p)) and the log-likelihood at the ML scale, as in R."""
 
     method = "OLS"
 
-    def __init__(self, problem: Problem) -> None:
-        super().__init__(problem)
-        if problem.exact:
-            self._settle_on(problem.least_squares, EXACT_FIT)
-            return
-        self.theta = self.refit(problem.likelihood)
-        self.df = problem.n - problem.p
-        self.log_likelihood = problem.likelihood.value(problem.start_at(self.theta[:-1]))
+    def fit(self) -> Estimate:
+        planes, likelihood = self.problem.planes, self.problem.likelihood
+        if planes.exact:
+            return self._collapsed(planes.least_squares, EXACT_FIT)
+        theta = _solve(likelihood)
+        maximum = np.append(theta[:-1], theta[-1] + 0.5 * np.log1p(-likelihood.p / likelihood.n))
+        return Estimate(theta, likelihood.value(maximum), maximum=maximum)
 
-    def refit(self, likelihood: Likelihood) -> Array:
-        # The triangular factor has the same solution and sum of squares as the rows themselves.
-        *columns, y = likelihood.sufficient.data
-        beta, rss = least_squares(np.transpose(columns), y)
-        return np.append(beta, 0.5 * np.log(rss / (likelihood.n - likelihood.p)))
+    def refit(self, estimate: Estimate, resample: Likelihood) -> Array:
+        return _solve(resample)
 
-    def covariance(self, kind: str) -> Covariance:
-        problem, X = self.problem, self.problem.X.T
-        inverse, variance = np.linalg.inv(X @ X.T), np.exp(2 * self.theta[-1])
+    def covariance(self, estimate: Estimate, kind: str) -> Covariance:
+        local = Expansion(self.problem.likelihood, estimate.theta)
+        X, sigma = local.X, np.exp(estimate.theta[-1])
+        inverse, df = np.linalg.inv(X @ X.T), X.shape[1] - len(X)
         if kind == "model":
-            matrix = np.pad(variance * inverse, (0, 1))
-            matrix[-1, -1] = 0.5 / self.df
-            return Covariance(matrix, self.df, "classical")
-        residual = problem.y - self.theta[:-1] @ X
-        influence = np.vstack([inverse @ X * residual, (residual**2 / np.mean(residual**2) - 1) / (2 * self.df)])
-        return sandwich(problem, influence, 1.0, default_kind(problem) if kind == "robust" else kind)
+            matrix = np.pad(sigma**2 * inverse, (0, 1))
+            matrix[-1, -1] = 0.5 / df
+            return Covariance(matrix, df, "classical")
+        z = local.at.z
+        influence = np.vstack([sigma * inverse @ X * z, (z**2 / np.mean(z**2) - 1) / (2 * df)])
+        return sandwich(self.problem, local, influence, 1.0, kind)
 
-    def own_limits(self, kind: object, level: float) -> dict[int, tuple[float, float]]:
-        if kind != "model" or self.withheld:
-            return {}
-        chi_square = special.chdtri(self.df, [(1 - level) / 2, (1 + level) / 2])
-        lower, upper = self.theta[-1] + 0.5 * np.log(self.df / chi_square)
-        return {self.problem.p: (lower, upper)}
+    def exact_limits(self, estimate: Estimate, level: float) -> dict[int, Array]:
+        n, p = self.problem.planes.X.shape
+        chi_square = special.chdtri(n - p, [(1 - level) / 2, (1 + level) / 2])
+        return {p: estimate.theta[-1] + 0.5 * np.log((n - p) / chi_square)}
+
+    def prediction_is_t(self) -> bool:
+        return True
+
+
+def _solve(likelihood: Likelihood) -> Array:
+    # The triangular factor has the same solution and sum of squares as the rows themselves.
+    factor = triangular_factor(np.vstack(likelihood.regression()).T)
+    beta, rss = least_squares(factor[:, :-1], factor[:, -1])
+    return np.append(beta, 0.5 * np.log(rss / (likelihood.n - likelihood.p)))

@@ -1,154 +1,155 @@
 """LAD and quantile regression: the exact maximum of a check-loss likelihood, and its errors."""
 
 from dataclasses import replace
-from functools import cached_property
 
 import numpy as np
 
 from robfit.core.expansion import Expansion
 from robfit.core.likelihood import Likelihood
-from robfit.core.problem import Problem
-from robfit.core.scales import ConstantScale, LinearScale
 from robfit.families.quantile import CheckLoss, RoundedCheckLoss
 from robfit.frequentist import sparsity
-from robfit.frequentist.estimate import Estimate
-from robfit.inference.climb import Step, maximise, scale_step, search_bounds
+from robfit.frequentist.estimate import Estimate, Estimator
+from robfit.inference.climb import Step, climb, likelihood_surface, scale_step
 from robfit.inference.collapse import EXACT_FIT, collapsed_rows
 from robfit.inference.covariance import CR_KINDS, Covariance, sandwich, with_blind_spots
+from robfit.inference.starts import find_starts, start_at
 from robfit.numerics.arrays import Array
 from robfit.numerics.linear import solve_positive
 from robfit.solvers.lad import solve_quantile, solve_resamples
 
-# The "robust" errors distrust a row's spacing below this share of the median one: the fits at q ± h cross there.
-_LEAST_SPACING = 0.25
+# Where the fits at q ± h nearly cross, a row's spacing is below this share of the median one, and is not trusted.
+LEAST_SPACING = 0.25
+# "robust" turns from spacings to a kernel if this share of the rows has no trusted spacing, or lies on the plane.
+MOST_CROSSING, MOST_TIED = 0.25, 0.05
+# With this share of the spare rows on the plane, the errors have no density there to estimate.
+COLLAPSING_TIES = 1 / 3
+# A quantile needs about this many rows beyond it for the normal approximation.
+FEWEST_BEYOND = 5
+# The kink is rounded by these widths in turn. The first few suffice where a linear programme can finish.
+_WIDTHS, _FIRST_FEW = 0.3 ** np.arange(1, 17), 4
 
 
-class QuantileFit(Estimate):
+class QuantileFit(Estimator):
     """A linear programme for the coefficients, alternating with Newton steps where the scale varies."""
 
-    def __init__(self, problem: Problem) -> None:
-        super().__init__(problem)
-        likelihood = problem.likelihood
-        assert isinstance(likelihood.family, CheckLoss)
-        self.family, self.q = likelihood.family, likelihood.family.q
-        self.method = "LAD" if self.q == 0.5 else "quantile regression"
-        self._constant = isinstance(likelihood.scale, ConstantScale)
-        if problem.exact:
-            self._settle_on(problem.least_squares, EXACT_FIT)
-            return
-        if self._constant:
-            solution = solve_quantile(problem.X, problem.y, self.q)
-            self.theta = problem.start_at(solution.beta)
-            if not solution.unique:
-                self.notes.append("The solution is not unique: other coefficients have the same loss.")
-        else:
-            self.theta = self._with_scale(likelihood, problem.starts[0])
-            self._refuse_collapse(self.theta)
-        self.log_likelihood = likelihood.value(self.theta)
-        self._on_plane = problem.on_plane(self.theta[: problem.p])
-        self._check_support()
+    @property
+    def family(self) -> CheckLoss:
+        assert isinstance(self.problem.family, CheckLoss)
+        return self.problem.family
 
-    def _with_scale(self, likelihood: Likelihood, theta: Array) -> Array:
-        """Follow the maximum as a rounded kink sharpens; then, for a scale formula, finish exactly."""
-        bounds, linear = search_bounds(likelihood), isinstance(likelihood.scale, LinearScale)
-        for width in 0.3 ** np.arange(1, 5 if linear else 17):
-            theta = maximise(replace(likelihood, family=RoundedCheckLoss(self.family, width)), theta, bounds).theta
-        p, here = likelihood.p, Step("start", theta, likelihood.value(theta))
-        for _ in range(50 if linear and not collapsed_rows(self.problem, theta).size else 0):
-            *columns, y = likelihood.data * np.exp((eta := likelihood.log_scale(here.theta)).mean() - eta)
-            theta = np.append(solve_quantile(np.transpose(columns), y, self.q, theta[:p]).beta, here.theta[p:])
-            before, here = here.value, Step("LP", theta, likelihood.value(theta))
-            for _ in range(3):
-                here = scale_step(likelihood, here, bounds)
-            if abs(here.value - before) < 1e-9:
-                break
-        return here.theta
-
-    def _check_support(self) -> None:
-        n, p, tied = self.problem.n, self.problem.p, int(self._on_plane.sum())
-        beyond = n * min(self.q, 1 - self.q)
-        if tied > p + 1 and 3 * (tied - p) >= n - p:
-            self._withhold(
-                f"{tied:,} of the {n:,} rows lie exactly on the fitted plane, and such ties collapse the local "
-                "scale that the errors rest on"
-            )
-        elif self.q != 0.5 and beyond < max(5, p):
-            shortage = f"too few rows lie beyond the {self.q:g} quantile (about {beyond:.2g} of {n:,})"
-            if beyond < 1:
-                self._withhold(shortage)
-            else:
-                self.notes.append(f"The intervals are unreliable: {shortage}.")
+    @property
+    def method(self) -> str:
+        return "LAD" if self.family.q == 0.5 else "quantile regression"
 
     @property
     def kinds(self) -> tuple[str, ...]:
         return ("nid", "kernel") if self.problem.design.cluster is None else CR_KINDS
 
-    @cached_property
-    def _local(self) -> Expansion:
-        return Expansion(self.problem.likelihood, self.theta)
-
-    @cached_property
-    def _spacings(self) -> Array:
-        problem, s = self.problem, self._local.s
-        # One gross outlier can make s far larger than the rows' spread, which is the solver's unit.
-        relative = s / s.mean()
-        gaps = sparsity.spacings(problem.X / relative[:, None], problem.y / relative, self.q, self.theta[: problem.p])
-        return np.where(gaps > 100 * problem.resolution, gaps / s.mean(), 0.0)
-
-    def _density(self, kind: str) -> tuple[Array, str]:
-        """Each row's standardised error density at zero, and the name of the estimate."""
-        z = self._local.z
-        if kind == "model":
-            common = sparsity.common_density(z, int(self._on_plane.sum()), self.problem.p, self.q)
-            return np.full(len(z), common), "iid"
-        if kind == "nid":
-            return np.where(self._spacings > 0, 1 / self._spacings, 0.0), "nid"
-        if kind != "kernel":
-            typical = np.median(self._spacings)
-            sound = self._spacings > _LEAST_SPACING * typical
-            tied = self._on_plane.sum() > self.problem.p + 0.05 * len(z)
-            if sound.mean() > 0.75 and not tied:
-                return 1 / np.where(sound, self._spacings, typical), "nid"
-        return sparsity.kernel_densities(z, self.q), "kernel"
-
-    def covariance(self, kind: str, prior_precision: Array | float = 0.0) -> Covariance:
-        """The sandwich around a density estimate. A prior enters as one more, correctly specified, observation."""
-        problem, local, rate = self.problem, self._local, self.family.rate
-        density, label = self._density(kind)
-        bread = solve_positive(local.information(rate * density) + prior_precision, np.eye(len(self.theta)))
-        if bread is None:
-            return Covariance.withheld(
-                len(self.theta),
-                f"The {label} errors are withheld: ties or too few rows leave no estimate of the error density.",
+    def fit(self) -> Estimate:
+        problem, planes, likelihood, q = self.problem, self.problem.planes, self.problem.likelihood, self.family.q
+        if planes.exact:
+            return self._collapsed(planes.least_squares, EXACT_FIT)
+        notes, withheld = [], ""
+        if likelihood.scale.constant:
+            theta = start_at(problem, planes.quantile(q).beta)
+            if not planes.quantile(q).unique:
+                notes.append("The solution is not unique: other coefficients have the same loss.")
+        else:
+            theta = self._with_scale(likelihood, find_starts(problem)[0])
+            self._refuse_divergence(theta)
+        n, p = planes.X.shape
+        tied, beyond = planes.holds(theta[:p]).sum(), n * min(q, 1 - q)
+        shortage = f"too few rows lie beyond the {q:g} quantile (about {beyond:.2g} of {n:,})"
+        if tied > p + 1 and tied - p >= COLLAPSING_TIES * (n - p):
+            withheld = (
+                f"{tied:,} of the {n:,} rows lie exactly on the fitted plane, and such ties collapse the local "
+                "scale that the errors rest on"
             )
+        elif q != 0.5 and beyond < 1:
+            withheld = shortage
+        elif q != 0.5 and beyond < max(FEWEST_BEYOND, p):
+            notes.append(f"The intervals are unreliable: {shortage}.")
+        return Estimate(theta, likelihood.value(theta), notes=tuple(notes), withheld=withheld)
+
+    def _with_scale(self, likelihood: Likelihood, theta: Array) -> Array:
+        """Follow the maximum as a rounded kink sharpens; then, unless the scale follows the mean, finish exactly."""
+        follows_mean, p = likelihood.scale.follows_mean, likelihood.p
+        for width in _WIDTHS if follows_mean else _WIDTHS[:_FIRST_FEW]:
+            rounded = replace(likelihood, family=RoundedCheckLoss(self.family, width))
+            theta = climb(likelihood_surface(rounded), theta).point
+        if follows_mean or collapsed_rows(self.problem, theta).size:
+            return theta
+        surface, (X, y) = likelihood_surface(likelihood), likelihood.regression()
+        here = Step("start", theta, surface.height(theta))
+        for _ in range(50):
+            before, eta = here.height, likelihood.predictors(here.point)[1]
+            weight = np.exp(eta.mean() - eta)
+            beta = solve_quantile((X * weight).T, y * weight, self.family.q, here.point[:p]).beta
+            theta = np.append(beta, here.point[p:])
+            here = Step("LP", theta, surface.height(theta))
+            for _ in range(3):
+                here = scale_step(surface, here)
+            if abs(here.height - before) < 1e-9:
+                break
+        return here.point
+
+    def _spacings(self, local: Expansion) -> Array:
+        """Each row's inverse density in units of its scale, or zero where the fits at q ± h meet or cross."""
+        planes, s = self.problem.planes, local.at.s
+        if not local.likelihood.scale.constant:
+            planes = replace(planes, X=planes.X * (s.mean() / s)[:, None], y=planes.y * (s.mean() / s))
+        return sparsity.spacings(planes, self.family.q, local.theta[local.layout.location]) / s.mean()
+
+    def _density(self, local: Expansion, on_plane: Array, kind: str) -> tuple[Array, str]:
+        """Each row's standardised error density at zero, and the name of the estimate."""
+        z, q, (p, n) = local.at.z, self.family.q, local.X.shape
+        if kind == "model":
+            return np.full(n, sparsity.common_density(z, int(on_plane.sum()), p, q)), "iid"
+        if kind == "nid":
+            spacings = self._spacings(local)
+            return np.where(spacings > 0, 1 / spacings, 0.0), "nid"
+        if kind != "kernel" and on_plane.sum() <= p + MOST_TIED * n:
+            spacings = self._spacings(local)
+            crossing = spacings <= LEAST_SPACING * np.median(spacings)
+            if crossing.mean() < MOST_CROSSING:
+                return 1 / np.where(crossing, np.median(spacings), spacings), "nid"
+        return sparsity.kernel_densities(z, q), "kernel"
+
+    def covariance(self, estimate: Estimate, kind: str, prior_precision: Array | float = 0.0) -> Covariance:
+        """The sandwich around a density estimate. A prior enters as one more, correctly specified, observation."""
+        problem, family, size = self.problem, self.family, len(estimate.theta)
+        local = Expansion(problem.likelihood, estimate.theta)
+        p, n = local.X.shape
+        on_plane, slope = problem.planes.holds(estimate.theta[:p]), family.slope(local.at.z)
+        density, method = self._density(local, on_plane, kind)
+        bread = solve_positive(local.information(family.rate * density) + prior_precision, np.eye(size))
+        if bread is None:
+            note = f"The {method} errors are withheld: ties or too few rows leave no estimate of the error density."
+            return Covariance.withheld(size, note)
         if kind == "model" or problem.design.cluster is None:
             # Each row's score has this size in expectation, whatever the error law.
-            influence = bread @ local.scores(np.copysign(rate * np.sqrt(self.q * (1 - self.q)), local.slope))
-            influence[problem.p :] = (bread @ local.scores())[problem.p :]
-            covariance = Covariance(influence @ influence.T, problem.n - problem.p, label)
+            influence = bread @ local.scores(np.copysign(family.rate * np.sqrt(family.q * (1 - family.q)), slope))
+            influence[p:] = bread[p:] @ local.scores()
+            covariance = Covariance(influence @ influence.T, n - p, method)
             if kind == "model":
-                covariance.matrix[problem.p :], covariance.matrix[:, problem.p :] = (
-                    bread[problem.p :],
-                    bread[:, problem.p :],
-                )
+                covariance.matrix[p:] = bread[p:]
+                covariance.matrix[:, p:] = bread[:, p:]
             else:
                 covariance = with_blind_spots(problem, covariance)
         else:
             # Rows on the plane lie on neither side: they balance the others' scores.
-            slope = np.where(self._on_plane, 0.0, local.slope)
-            X = (local.X / local.s).T
-            slope[self._on_plane] = np.linalg.lstsq(X[self._on_plane].T, -slope @ X)[0]
-            kind = "CR1" if kind == "CR1" else "CR3"
-            covariance = sandwich(problem, bread @ local.scores(slope), local.s**-2.0, kind)
+            X, slope[on_plane] = local.X / local.at.s, 0.0
+            slope[on_plane] = np.linalg.lstsq(X[:, on_plane], -X @ slope)[0]
+            covariance = sandwich(problem, local, bread @ local.scores(slope), local.at.s**-2.0, kind)
         return replace(covariance, matrix=covariance.matrix + np.dot(bread, prior_precision) @ bread)
 
-    def refit(self, likelihood: Likelihood) -> Array:
-        return self._with_scale(likelihood, self.theta)
+    def refit(self, estimate: Estimate, resample: Likelihood) -> Array:
+        return self._with_scale(resample, estimate.theta)
 
-    def refit_all(self, counts: Array) -> Array:
-        if not self._constant:
-            return super().refit_all(counts)
-        X, y = self.problem.X, self.problem.y
-        beta = solve_resamples(X, y, self.q, counts, self.theta[:-1])
+    def refit_all(self, estimate: Estimate, counts: Array) -> Array:
+        if not self.problem.likelihood.scale.constant:
+            return super().refit_all(estimate, counts)
+        X, y = self.problem.planes.X, self.problem.planes.y
+        beta = solve_resamples(X, y, self.family.q, counts, estimate.theta[:-1])
         loss = self.family.log_density(np.zeros(1)) - self.family.log_density(y - beta @ X.T)
         return np.column_stack([beta, np.log(np.vecdot(counts, loss) / counts.sum(axis=1))])

@@ -6,8 +6,12 @@ Each takes residuals, or rows, that are already divided by their scale.
 import numpy as np
 from scipy import special
 
+from robfit.core.planes import Planes
 from robfit.numerics.arrays import Array
 from robfit.solvers.lad import solve_quantile
+
+# The gap between two fits carries the rounding of both, which their few defining rows magnify.
+_TWO_FITS = 20
 
 
 def bandwidth(n: int, q: float) -> float:
@@ -35,18 +39,17 @@ def common_density(residual: Array, on_plane: int, p: int, q: float) -> float:
     position = np.linspace(-1, 1, len(nearest))
     columns = np.array([np.ones_like(position), position]).T
     unit = np.median(np.abs(nearest))
-    rise = (
-        solve_quantile(columns, np.sort(nearest) / unit, 0.5).beta[1]
-        if len(nearest) > 2
-        else np.ptp(nearest) / 2 / unit
-    )
+    rise = np.ptp(nearest) / 2 / unit
+    if len(nearest) > 2:
+        rise = solve_quantile(columns, np.sort(nearest) / unit, 0.5).beta[1]
     return (len(nearest) - 1) / (2 * (n - p) * rise * unit) if rise > 1e-9 else np.nan
 
 
-def spacings(X: Array, y: Array, q: float, start: Array) -> Array:
-    """Each row's inverse density, from the gap between the fits at q ± h (Hendricks and Koenker)."""
-    h = _inner_bandwidth(len(y), q)
-    return X @ (solve_quantile(X, y, q + h, start).beta - solve_quantile(X, y, q - h, start).beta) / (2 * h)
+def spacings(planes: Planes, q: float, start: Array) -> Array:
+    """Each row's inverse density, from the gap between the fits at q ± h (Hendricks and Koenker); 0 if they cross."""
+    h = _inner_bandwidth(len(planes.y), q)
+    gap = planes.X @ (planes.quantile(q + h, start).beta - planes.quantile(q - h, start).beta)
+    return np.where(gap > _TWO_FITS * planes.resolution, gap / (2 * h), 0.0)
 
 
 def kernel_densities(residual: Array, q: float) -> Array:

@@ -1,30 +1,84 @@
-"""Maximum likelihood by EM over the latent λ, finished by Newton's method. No step lowers the likelihood."""
+"""The one climber, for likelihoods and posteriors: EM steps far from a maximum, and Newton's near it.
+
+No step goes downhill.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from robfit.core.expansion import Expansion
 from robfit.core.likelihood import Likelihood
-from robfit.core.scales import MeanScale
 from robfit.numerics.arrays import Array
-from robfit.numerics.linear import gram, made_positive, solve_positive
+from robfit.numerics.linear import made_positive, solve_positive
 
-_MOST_STEPS = 400
-# Below this Newton decrement per row the likelihood is near enough to quadratic for a Newton step.
-_NEWTON_RANGE = 0.2
+MOST_STEPS = 400
+# Below this Newton decrement per row, a surface is near enough to quadratic for Newton's method.
+NEWTON_RANGE = 0.2
+# An EM step that gains less than this per row is crawling along a ridge or off a saddle.
+CRAWL = 1e-4
+# Away from a maximum, a step moves the log scale and a shape by at most these.
+LONGEST_SCALE_STEP, LONGEST_SHAPE_STEP = 2.0, 0.5
 # A log scale this far below the response's spread is rounding error: the likelihood is unbounded there.
-_COLLAPSED = -36.0
+COLLAPSED = -36.0
+# A point within this squared distance per row of a maximum, and this near in height to its quadratic, leads to it.
+BASIN, BASIN_ERROR = 0.1, 0.25
+
+
+class Derivatives(Protocol):
+    """A surface's derivatives at one point, as `Expansion` has them."""
+
+    @property
+    def gradient(self) -> Array: ...
+
+    def information(self) -> Array: ...
+
+    def reweighted(self) -> tuple[Array, Array]: ...
 
 
 @dataclass(frozen=True, eq=False)
-class Step:
-    """A point on the way to a maximum, and the kind of step that led to it."""
+class Surface:
+    """A log-likelihood to be climbed within `bounds` (2, parameters). A subclass may add a prior.
+
+    The last step starts where the Newton decrement, the squared distance to the maximum in standard errors, is
+    below `tolerance`. Two points are one maximum if their squared distance is below `apart`.
+    """
+
+    likelihood: Likelihood
+    bounds: Array
+    tolerance: float
+    apart: float = 1e-3
+
+    def height(self, point: Array) -> float:
+        return self.likelihood.value(point)
+
+    def derivatives(self, point: Array) -> Derivatives:
+        return Expansion(self.likelihood, point)
+
+    def diverges(self, point: Array) -> bool:
+        """Whether the point shows that there is no maximum to reach."""
+        likelihood = self.likelihood
+        if likelihood.scale.why_diverging(point[likelihood.layout.scale]):
+            return True
+        return likelihood.predictors(point)[1].min() < COLLAPSED
+
+
+def likelihood_surface(likelihood: Likelihood, accuracy: float = 1e-7) -> Surface:
+    """The surface of a maximum likelihood fit, whose last step leaves an error of about `accuracy` standard errors."""
+    shapes = likelihood.family.shapes_for_fit(likelihood.n, likelihood.p)
+    open_ended = [(-np.inf, np.inf)] * likelihood.layout.shapes.start
+    bounds = np.array(open_ended + [shape.working_bounds for shape in shapes]).T
+    return Surface(likelihood, bounds, accuracy * np.sqrt(likelihood.n))
+
+
+class Step(NamedTuple):
+    """A point on the way to a maximum, its height, and the kind of step that led to it."""
 
     kind: str
-    theta: Array
-    value: float
+    point: Array
+    height: float
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,139 +90,126 @@ class Ascent:
     information: Array
 
     @property
-    def theta(self) -> Array:
-        return self.path[-1].theta
+    def point(self) -> Array:
+        return self.path[-1].point
 
     @property
-    def value(self) -> float:
-        return self.path[-1].value
+    def height(self) -> float:
+        return self.path[-1].height
 
-    def attracts(self, step: Step, n: int) -> bool:
-        """Whether a point is so near, on the quadratic around this maximum, that it can only end here."""
-        gap = step.theta - self.theta
+    def attracts(self, step: Step, surface: Surface) -> bool:
+        """Whether a climb from `step` can only end here."""
+        gap = step.point - self.point
         distance = gap @ self.information @ gap
-        drop = 2 * (self.value - step.value)
-        return self.converged and 0 <= distance < 0.1 * n and abs(drop - distance) <= 0.25 * distance + 1e-3
+        drop = 2 * (self.height - step.height)
+        in_basin = distance < BASIN * surface.likelihood.n and abs(drop - distance) <= BASIN_ERROR * distance
+        return self.converged and (in_basin or max(abs(distance), -drop) < surface.apart)
 
 
-def maximise(
-    likelihood: Likelihood,
-    theta: Array,
-    bounds: Array,
-    found: Sequence[Ascent] = (),
-    tolerance: float = 1e-7,
-    rough: bool = False,
-) -> Ascent:
-    """Climb from `theta` within `bounds` (2, parameters), or return the maximum in `found` that it joins.
+def climb_from(surface: Surface, starts: Sequence[Array]) -> list[Ascent]:
+    """The distinct local maxima that `starts` lead to, highest first. Only a convex loss has starts near its own."""
+    found: list[Ascent] = []
+    for start in starts:
+        ascent = climb(surface, start, found, rough=not surface.likelihood.family.convex)
+        if np.isfinite(ascent.height) and not any(other.attracts(ascent.path[-1], surface) for other in found):
+            found.append(ascent)
+    return sorted(found, key=lambda ascent: -ascent.height)
 
-    The last step starts where the Newton decrement, the squared distance to the maximum in standard errors, is
-    below `tolerance` × √n. That step leaves an error of about `tolerance` standard errors.
-    """
-    theta, tolerance = np.clip(theta, *bounds), tolerance * np.sqrt(likelihood.n)
-    path = [Step("start", theta, likelihood.value(theta))]
-    for _ in range(_MOST_STEPS):
+
+def climb(surface: Surface, start: Array, found: Sequence[Ascent] = (), rough: bool = False) -> Ascent:
+    """Climb from `start`, or return the maximum in `found` that the climb joins. A `rough` start begins with EM."""
+    start = np.clip(start, *surface.bounds)
+    path, n = [Step("start", start, surface.height(start))], surface.likelihood.n
+    for _ in range(MOST_STEPS):
         here = path[-1]
         for ascent in found:
-            if ascent.attracts(here, likelihood.n):
+            if ascent.attracts(here, surface):
                 return ascent
-        local = Expansion(likelihood, here.theta)
-        # From a rough start, EM is the safer first step.
-        if rough and len(path) == 1 and (first := _reweighted_step(likelihood, local, here, bounds)) is not here:
+        local = surface.derivatives(here.point)
+        if rough and len(path) == 1 and (first := _coefficient_step(surface, local, here)):
             path.append(first)
             continue
         information, gradient = local.information(), local.gradient
-        free = _free(here.theta, gradient, information, bounds)
-        direction = np.zeros_like(theta)
-        newton = solve_positive(information[np.ix_(free, free)], gradient[free])
-        step, decrement = None, np.inf
-        if newton is not None:
-            direction[free] = newton
-            decrement = gradient @ direction
-        if decrement < _NEWTON_RANGE * likelihood.n:
-            step = _search(likelihood, here, direction, bounds, "Newton", tries=1 if decrement < tolerance else 4)
-        if decrement < tolerance:
+        free = _free(surface, here, gradient, information)
+        direction = _newton(information, gradient, free)
+        decrement = np.inf if direction is None else gradient @ direction
+        step = None
+        if direction is not None and decrement < NEWTON_RANGE * n:
+            step = _search(surface, here, direction, "Newton", tries=1 if decrement < surface.tolerance else 4)
+        if decrement < surface.tolerance:
             return Ascent([*path, step] if step else path, True, information)
         if step is None:
-            step = scale_step(likelihood, _reweighted_step(likelihood, local, here, bounds), bounds)
-            if step.value - here.value < 1e-4 * likelihood.n:
-                # EM crawls along ridges and off saddles, where the full curvature still shows the way.
-                direction[free] = np.linalg.solve(made_positive(information[np.ix_(free, free)]), gradient[free])
-                leap = _search(likelihood, here, _capped(direction, likelihood), bounds, "Newton", tries=12)
-                step = leap if leap is not None and leap.value > step.value else step
-        if step.value <= here.value + 1e-14 * abs(here.value):
-            return Ascent(path, bool(np.isfinite(here.value)), information)
+            step = scale_step(surface, _coefficient_step(surface, local, here) or here)
+            if step.height - here.height < CRAWL * n:
+                leap = _guarded_step(surface, here, information, gradient, free, "Newton")
+                step = leap if leap and leap.height > step.height else step
+        if not step.height - here.height > surface.tolerance**2:
+            return Ascent(path, bool(np.isfinite(here.height)), information)
         path.append(step)
-        if likelihood.log_scale(step.theta).min() < _COLLAPSED or has_run_off(likelihood, step.theta):
+        if surface.diverges(step.point):
             break
     return Ascent(path, False, information)
 
 
-def has_run_off(likelihood: Likelihood, theta: Array) -> bool:
-    """Whether a scale that follows the mean is on the ridge where the mean flattens and γ₁ grows without limit."""
-    return isinstance(likelihood.scale, MeanScale) and abs(theta[likelihood.p + 1]) > 60
-
-
-def _free(theta: Array, gradient: Array, information: Array, bounds: Array) -> Array:
-    """The parameters that the likelihood depends on, and does not press against a bound."""
-    pressed = ((theta <= bounds[0]) & (gradient <= 0)) | ((theta >= bounds[1]) & (gradient >= 0))
-    idle = np.isfinite(bounds[0]) & (np.abs(gradient) < 1e-6) & (np.abs(np.diag(information)) < 1e-2)
-    return ~pressed & ~idle
-
-
-def _capped(direction: Array, likelihood: Likelihood) -> Array:
-    """Shorten a step that would move the log scale by more than two, or a shape by more than a half."""
-    p, first = likelihood.p, likelihood.first_shape
-    reach = max(np.linalg.norm(direction[p:first]) / 2, 2 * np.abs(direction[first:]).max(initial=0))
-    return direction / max(reach, 1.0)
-
-
-def _search(likelihood: Likelihood, here: Step, direction: Array, bounds: Array, kind: str, tries: int) -> Step | None:
-    """The first of ever shorter steps that raises the likelihood."""
-    for halvings in range(tries):
-        theta = np.clip(here.theta + direction / 2**halvings, *bounds)
-        if (value := likelihood.value(theta)) > here.value:
-            return Step(kind, theta, value)
-    return None
-
-
-def _reweighted_step(likelihood: Likelihood, local: Expansion, here: Step, bounds: Array) -> Step:
-    """EM's step for the coefficients: least squares with weights E[1/λ]."""
-    p = likelihood.p
-    cross = gram(local.X, local.weight, local.X)
-    direction = np.zeros_like(here.theta)
-    shift = solve_positive(cross, local.linear_gradient[:p])
-    direction[:p] = np.linalg.solve(made_positive(cross), local.linear_gradient[:p]) if shift is None else shift
-    return _search(likelihood, here, direction, bounds, "EM", tries=20) or here
-
-
-def scale_step(likelihood: Likelihood, here: Step, bounds: Array) -> Step:
-    """A guarded Newton step for the scale and the shapes, with the coefficients held."""
-    local = Expansion(likelihood, here.theta)
+def scale_step(surface: Surface, here: Step) -> Step:
+    """A step for the scale and the shapes, with the mean held."""
+    local = surface.derivatives(here.point)
     information, gradient = local.information(), local.gradient
-    free = _free(here.theta, gradient, information, bounds)
-    free[: likelihood.p] = False
-    block = made_positive(information[np.ix_(free, free)])
-    for matrix in (block, np.diag(np.diag(block))):
-        # A bound can turn the Newton direction downhill, but never the scaled gradient.
-        direction = np.zeros_like(here.theta)
-        direction[free] = np.linalg.solve(matrix, gradient[free])
-        if step := _search(likelihood, here, _capped(direction, likelihood), bounds, "EM", tries=12):
+    free = _free(surface, here, gradient, information)
+    free[surface.likelihood.layout.location] = False
+    # A bound can turn Newton's direction downhill, but never the scaled gradient.
+    for matrix in (information, np.diag(np.diag(information))):
+        if step := _guarded_step(surface, here, matrix, gradient, free, "EM"):
             return step
     return here
 
 
-def maximise_from(likelihood: Likelihood, starts: Sequence[Array], bounds: Array) -> list[Ascent]:
-    """The distinct local maxima reached from several starts, best first."""
-    found: list[Ascent] = []
-    for theta in starts:
-        ascent = maximise(likelihood, theta, bounds, found, rough=True)
-        if not any(abs(ascent.value - other.value) < 1e-6 for other in found):
-            found.append(ascent)
-    return sorted(found, key=lambda ascent: -ascent.value)
+def _coefficient_step(surface: Surface, local: Derivatives, here: Step) -> Step | None:
+    """EM's step for the mean: least squares with weights E[1/λ]."""
+    cross, gradient = local.reweighted()
+    shift = solve_positive(cross, gradient)
+    direction = np.zeros_like(here.point)
+    direction[: len(cross)] = np.linalg.solve(made_positive(cross), gradient) if shift is None else shift
+    return _search(surface, here, direction, "EM", tries=20)
 
 
-def search_bounds(likelihood: Likelihood) -> Array:
-    """The bounds of `theta` in a maximum likelihood fit, as (2, parameters)."""
-    shapes = likelihood.family.shapes_for_fit(likelihood.n, likelihood.p)
-    open_ended = [(-np.inf, np.inf)] * likelihood.first_shape
-    return np.array(open_ended + [shape.working_bounds for shape in shapes]).T
+def _free(surface: Surface, here: Step, gradient: Array, information: Array) -> Array:
+    """The parameters that the surface depends on, and does not press against a bound."""
+    lower, upper = surface.bounds
+    pressed = ((here.point <= lower) & (gradient <= 0)) | ((here.point >= upper) & (gradient >= 0))
+    # One shape on its bound can leave another without effect, as ε = 0 does k.
+    idle = np.isfinite(lower) & (np.abs(gradient) < 1e-6) & (np.abs(np.diag(information)) < 1e-2)
+    return ~pressed & ~idle
+
+
+def _newton(information: Array, gradient: Array, free: Array) -> Array | None:
+    """Newton's direction in the free parameters; None unless the surface is concave in them."""
+    direction = np.zeros_like(gradient)
+    solved = solve_positive(information[np.ix_(free, free)], gradient[free]) if free.any() else direction[free]
+    if solved is None:
+        return None
+    direction[free] = solved
+    return direction
+
+
+def _guarded_step(
+    surface: Surface, here: Step, information: Array, gradient: Array, free: Array, kind: str
+) -> Step | None:
+    """A Newton step for a surface that need not be concave: its curvature is made positive, and its length limited."""
+    if not free.any():
+        return None
+    layout, direction = surface.likelihood.layout, np.zeros_like(gradient)
+    direction[free] = np.linalg.solve(made_positive(information[np.ix_(free, free)]), gradient[free])
+    in_scale = np.linalg.norm(direction[layout.scale]) / LONGEST_SCALE_STEP
+    in_shapes = np.abs(direction[layout.shapes]).max(initial=0) / LONGEST_SHAPE_STEP
+    return _search(surface, here, direction / max(in_scale, in_shapes, 1.0), kind, tries=12)
+
+
+def _search(surface: Surface, here: Step, direction: Array, kind: str, tries: int) -> Step | None:
+    """The first of ever shorter steps that leads uphill."""
+    for halvings in range(tries):
+        point = np.clip(here.point + direction / 2**halvings, *surface.bounds)
+        height = surface.height(point)
+        if height > here.height:
+            return Step(kind, point, height)
+    return None

@@ -1,14 +1,16 @@
 """Covariances of whitened parameters, and the leverage-corrected sandwich that both approaches use."""
 
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 from scipy import linalg, sparse
 
+from robfit.core.expansion import Expansion
 from robfit.core.problem import Problem
 from robfit.errors import listing
 from robfit.numerics.arrays import Array
-from robfit.numerics.linear import is_one, orthonormal
+from robfit.numerics.linear import LEVERAGE_ONE, is_one, orthonormal, quadratic_form, root
 
 HC_KINDS = ("HC0", "HC1", "HC2", "HC3", "HC4", "HC5")
 CR_KINDS = ("CR1", "CR3")
@@ -36,14 +38,16 @@ class BlindSpots:
 
 @dataclass(frozen=True, eq=False)
 class Covariance:
-    """A covariance of `theta`, with the degrees of freedom of its t intervals and a name for the reader.
+    """A covariance of `theta`, with the degrees of freedom of its t intervals.
 
-    It says nothing about the directions in `blind`.
+    Its `method` is a word or two for the reader, which `detail` continues. It says nothing about the directions in
+    `blind`.
     """
 
     matrix: Array
     df: float
-    label: str
+    method: str
+    detail: str = ""
     blind: BlindSpots | None = None
     notes: tuple[str, ...] = ()
 
@@ -59,7 +63,7 @@ class Covariance:
 
     def std_errors(self, contrasts: Array) -> Array:
         """The standard error of each row of `contrasts` times `theta`."""
-        variance = np.einsum("ij,ij->i", contrasts @ self.matrix, contrasts)
+        variance = quadratic_form(contrasts.T, self.matrix)
         return np.where(self.known(contrasts), np.sqrt(variance), np.nan)
 
     def of(self, contrasts: Array) -> Array:
@@ -68,52 +72,49 @@ class Covariance:
         return np.where(np.outer(known, known), contrasts @ self.matrix @ contrasts.T, np.nan)
 
 
-def default_kind(problem: Problem) -> str:
-    """The sandwich that "robust" stands for."""
-    return "HC3" if problem.design.cluster is None else "CR3"
-
-
-def sandwich(problem: Problem, influence: Array, weight: Array | float, kind: str) -> Covariance:
+def sandwich(
+    problem: Problem, local: Expansion, influence: Array, weight: Array | float, kind: str, prior: Array | None = None
+) -> Covariance:
     """Sum the squared influence of rows or clusters on `theta`, with the correction that `kind` names.
 
-    `influence` is (parameters, rows), and `weight` is each row's weight in the least-squares step. HC3 and CR3
-    turn each influence into the shift from deleting the row or cluster, which for OLS is the jackknife.
+    `influence` is (parameters, rows), and `weight` is each row's weight in the least-squares step. "robust" is HC3
+    or CR3, which turn each influence into the shift from deleting the row or cluster: for OLS, the jackknife. The
+    precision of a `prior` lowers the leverages, as further rows would.
     """
-    n, p, cluster = problem.n, problem.p, problem.design.cluster
-    blocks = [(slice(0, p), problem.X.T * np.sqrt(weight))]
-    Z = getattr(problem.likelihood.scale, "Z", None)
-    if Z is not None:
-        blocks.append((slice(p, p + len(Z)), Z))
-    if kind in HC_KINDS:
-        influence = influence.copy()
-        for block, columns in blocks:
-            influence[block] = _inflated(influence[block], columns, kind)
-        return with_blind_spots(problem, Covariance(influence @ influence.T, n - p, kind), weight)
-    assert cluster is not None
-    groups = int(cluster.max()) + 1
-    summed = sparse.csr_array((np.ones(n), (cluster, np.arange(n)))) @ influence.T
+    cluster, (p, n) = problem.design.cluster, local.X.shape
+    if kind == "robust":
+        kind = "HC3" if cluster is None else "CR3"
+    blocks = [(local.layout.location, local.X * np.sqrt(weight))]
+    if not problem.likelihood.scale.constant:
+        blocks.append((local.layout.scale, local.Z))
+    if cluster is None:
+        df, detail, shifts = n - p, "", influence.copy()
+    else:
+        df, shifts = int(cluster.max()), influence @ sparse.csr_array((np.ones(n), (np.arange(n), cluster)))
+        detail = f", {df + 1:,} clusters, {df:,} df"
     if kind == "CR1":
-        summed *= np.sqrt(groups / (groups - 1) * (n - 1) / (n - p))
+        shifts *= np.sqrt((df + 1) / df * (n - 1) / (n - p))
     else:
         for block, columns in blocks:
-            summed[:, block] = _deletion_shifts(summed[:, block], columns, cluster)
-    label = f"{kind}, {groups:,} clusters, {groups - 1:,} df"
-    return with_blind_spots(problem, Covariance(summed.T @ summed, groups - 1, label), weight)
+            Q, R = orthonormal(columns if prior is None else np.hstack([columns, root(prior[block, block])]))
+            own, Q = R @ shifts[block], Q[:, :n]
+            hidden = _hidden_by_rows(own, Q, kind) if cluster is None else _hidden_by_clusters(own, Q, cluster)
+            shifts[block] += linalg.solve_triangular(R, hidden, check_finite=False)
+    return with_blind_spots(problem, Covariance(shifts @ shifts.T, df, kind, detail), weight)
 
 
-def _inflated(influence: Array, columns: Array, kind: str) -> Array:
-    """Each row's influence, enlarged along the one direction in which its own leverage has hidden it.
+def _hidden_by_rows(influence: Array, Q: Array, kind: str) -> Array:
+    """What each row's own leverage has hidden of its influence, in the coordinates of the orthonormal columns Q.
 
-    In least squares all of it lies there. In other fits a part comes through the scale, and is not hidden.
+    That lies along one direction, as in least squares all the influence does. In other fits a part comes through
+    the scale, and is not hidden.
     """
-    k, n = columns.shape
+    k, n = Q.shape
     if kind == "HC1":
-        return influence * np.sqrt(n / (n - k))
-    Q, R = orthonormal(columns)
+        return influence * (np.sqrt(n / (n - k)) - 1)
     h = np.einsum("ij,ij->j", Q, Q)
-    factor = np.where(is_one(h), 0.0, _inflation(h, k, kind))
-    along = np.einsum("ij,ij->j", Q, R @ influence) / np.maximum(h, np.finfo(float).tiny)
-    return influence + linalg.solve_triangular(R, Q * (along * (factor - 1)), check_finite=False)
+    along = np.einsum("ij,ij->j", Q, influence) / np.maximum(h, np.finfo(float).tiny)
+    return Q * (along * np.where(is_one(h), -1.0, _inflation(h, k, kind) - 1))
 
 
 def _inflation(h: Array, p: int, kind: str) -> Array:
@@ -130,48 +131,49 @@ def _inflation(h: Array, p: int, kind: str) -> Array:
     return (1 - h) ** (-0.5 * np.asarray(powers[kind]))
 
 
-def _cluster_leverages(Q: Array, cluster: Array) -> list[tuple[Array, Array, Array]]:
-    """For each size of cluster: the clusters, and the eigenvalues and eigenvectors of their share of Q Q'."""
-    sizes = np.bincount(cluster)
+def _hidden_by_clusters(influence: Array, Q: Array, cluster: Array) -> Array:
+    """The same for clusters: ((I − H)⁻¹ − I) times each one's influence, where H is its share of Q Q'."""
+    hidden, sizes = np.empty_like(influence), np.bincount(cluster)
     order, ends = np.argsort(cluster, kind="stable"), np.cumsum(sizes)
-    spectra = []
     for size in np.unique(sizes):
         groups = np.flatnonzero(sizes == size)
-        _, roots, vectors = np.linalg.svd(Q.T[order[ends[groups, None] - size + np.arange(size)]], False)
-        spectra.append((groups, roots**2, vectors))
-    return spectra
+        _, roots, vectors = np.linalg.svd(Q.T[order[ends[groups, None] - size + np.arange(size)]], full_matrices=False)
+        h, along = roots**2, np.einsum("gkp,pg->gk", vectors, influence[:, groups])
+        hidden[:, groups] = np.einsum("gkp,gk->pg", vectors, along * np.where(is_one(h), -1.0, h / (1 - h)))
+    return hidden
 
 
-def _deletion_shifts(influence: Array, columns: Array, cluster: Array) -> Array:
-    """(I − B⁻¹ B_g)⁻¹ times each cluster's influence, where B_g is its share of the cross-product B."""
-    Q, R = orthonormal(columns)
-    shifts = influence @ R.T
-    for groups, h, vectors in _cluster_leverages(Q, cluster):
-        along = np.einsum("gkp,gp->gk", vectors, shifts[groups])
-        shifts[groups] += np.einsum("gkp,gk->gp", vectors, along * np.where(is_one(h), -1.0, h / (1 - h)))
-    return linalg.solve_triangular(R, shifts.T).T
+class Dominance(NamedTuple):
+    """A `direction` in which one row or cluster has this `leverage`, and the `rows` that give it that."""
+
+    leverage: float
+    direction: Array
+    rows: Array
+
+
+def dominances(Q: Array, cluster: Array | None, least: float) -> list[Dominance]:
+    """Every direction in which one row or cluster has a leverage of at least `least`, for orthonormal columns Q."""
+    unit = np.arange(Q.shape[1]) if cluster is None else cluster
+    # A cluster's largest leverage is at most the sum of its rows'.
+    heavy = np.flatnonzero(np.bincount(unit, np.einsum("ij,ij->j", Q, Q)) >= least)
+    found = []
+    for rows in (np.flatnonzero(unit == g) for g in heavy):
+        loadings, roots, directions = np.linalg.svd(Q[:, rows].T, full_matrices=False)
+        for j in np.flatnonzero(roots**2 >= least):
+            size = np.abs(loadings[:, j])
+            found.append(Dominance(roots[j] ** 2, directions[j], rows[size > size.max() / 10]))
+    return found
 
 
 def with_blind_spots(problem: Problem, covariance: Covariance, weight: Array | float = 1.0) -> Covariance:
     """Mark the directions that a single row or cluster determines, where no residual shows the error."""
-    Q, R = orthonormal(problem.X.T * np.sqrt(weight))
-    cluster = problem.design.cluster
-    if cluster is None:
-        rows = np.flatnonzero(is_one(np.einsum("ij,ij->j", Q, Q)))
-        directions = Q[:, rows]
-        if not rows.size:
-            return covariance
-        cause = f"{problem.design.name_rows(rows)} (leverage one)"
-    else:
-        # A cluster's largest leverage is at most the sum of its rows'.
-        heavy = is_one(np.bincount(cluster, np.einsum("ij,ij->j", Q, Q)))[cluster]
-        if not heavy.any():
-            return covariance
-        spectra = _cluster_leverages(Q[:, heavy], np.unique(cluster[heavy], return_inverse=True)[1])
-        directions = np.vstack([vectors[is_one(h)] for _, h, vectors in spectra]).T
-        if not directions.size:
-            return covariance
-        cause = "a single cluster"
+    Q, R = orthonormal(problem.planes.X.T * np.sqrt(weight))
+    blind = dominances(Q, problem.design.cluster, LEVERAGE_ONE)
+    if not blind:
+        return covariance
+    directions, cause = np.transpose([spot.direction for spot in blind]), "a single cluster"
+    if problem.design.cluster is None:
+        cause = f"{problem.design.name_rows(np.concatenate([spot.rows for spot in blind]))} (leverage one)"
     marked = replace(covariance, blind=BlindSpots(R, directions))
     parameters = problem.parameters
     lost = np.array(parameters.names)[~marked.known(parameters.matrix)]

@@ -9,8 +9,9 @@ from collections.abc import Callable
 import numpy as np
 from scipy import linalg, special
 
+from robfit.inference.starts import typical_size
 from robfit.numerics.arrays import Array
-from robfit.numerics.linear import gram, made_positive
+from robfit.numerics.linear import gram, leverage, made_positive, quadratic_form
 
 # The half-widths of the two kernels, in standard errors of the row's fitted value. The slope's is a box, and the
 # curvature's a triangle, which is wider because a second derivative is noisier.
@@ -23,7 +24,8 @@ MOST_WEIGHT = 2.0
 # A peak this many times as curved as its own average is finer than the data can resolve.
 SHARP_PEAK = 10.0
 
-LogDensity = Callable[[Array], Array]
+#: Each row's log-likelihood, once its residual z has been moved by the argument.
+Height = Callable[[Array], Array]
 
 
 def capped(weight: Array) -> Array:
@@ -33,45 +35,42 @@ def capped(weight: Array) -> Array:
 
 def fitted_errors(z: Array, X: Array, weight: Array) -> Array:
     """A first standard error of each fitted value, in units of z, from a robust spread. X is (p, n), over the scale."""
-    p, n = X.shape
-    middle = (n + p) // 2
-    spread = np.partition(np.abs(z), middle)[middle] / special.ndtri(0.75) or 1.0
-    inverse = np.linalg.inv(made_positive(gram(X, weight / weight.mean(), X)))
-    return spread * np.sqrt(np.einsum("ij,ij->j", inverse @ X, X))
+    spread = typical_size(z, len(X)) / special.ndtri(0.75) or 1.0
+    return spread * np.sqrt(leverage(X, weight / weight.mean()))
 
 
-def is_sharp(log_density: LogDensity, peak_curvature: float, error: Array) -> bool:
+def is_sharp(log_density: Height, peak_curvature: float, error: Array) -> bool:
     """Whether the density's peak is much narrower than the typical uncertainty in a fitted value."""
     averaged = _averaged(log_density, np.zeros(1), np.median(error, keepdims=True))[1]
     return bool(peak_curvature > SHARP_PEAK * averaged[0])
 
 
-def smoothed(log_density: LogDensity, z: Array, X: Array, weight: Array) -> tuple[Array, Array]:
+def smoothed(height: Height, z: Array, X: Array, weight: Array) -> tuple[Array, Array]:
     """Each row's averaged slope and curvature of the log density.
 
     A first pass takes all rows to have one spread. The second widens the average wherever the sandwich from the
     first shows more uncertainty. Further passes need not settle.
     """
     error = fitted_errors(z, X, weight)
-    slope, curvature = _averaged(log_density, z, error)
-    influence = np.linalg.inv(floored(gram(X, curvature, X), X, weight)) @ X * slope
-    variance = np.einsum("ij,ij->j", influence @ influence.T @ X, X)
-    return _averaged(log_density, z, np.fmax(error, np.sqrt(variance)))
+    slope, curvature = _averaged(height, z, error)
+    influence = np.linalg.inv(floored(gram(X, curvature), X, weight)) @ X * slope
+    variance = quadratic_form(X, influence @ influence.T)
+    return _averaged(height, z, np.fmax(error, np.sqrt(variance)))
 
 
-def _averaged(log_density: LogDensity, z: Array, error: Array) -> tuple[Array, Array]:
+def _averaged(height: Height, z: Array, error: Array) -> tuple[Array, Array]:
     """Differences of the log density, which are exactly its derivatives averaged under the two kernels."""
     # Below this, the differences would be rounding error.
     error = np.maximum(error, 1e-5 * (1 + np.abs(z)))
     near, far = SLOPE_REACH * error, CURVATURE_REACH * error
-    slope = (log_density(z + near) - log_density(z - near)) / (2 * near)
-    curvature = (2 * log_density(z) - log_density(z + far) - log_density(z - far)) / far**2
+    slope = (height(near) - height(-near)) / (2 * near)
+    curvature = (2 * height(0 * far) - height(far) - height(-far)) / far**2
     return slope, curvature
 
 
 def floored(information: Array, X: Array, weight: Array) -> Array:
     """The coefficients' information, raised in directions where it is far below that of reweighted least squares."""
-    cross = made_positive(gram(X, weight, X))
+    cross = made_positive(gram(X, weight))
     ratios, vectors = linalg.eigh(information, cross)
     vectors = cross @ vectors
     return (vectors * np.maximum(ratios, LEAST_CURVATURE * np.median(np.abs(ratios)))) @ vectors.T

@@ -73,6 +73,10 @@ class Terms:
     variables: tuple[str, ...]
     dropped: Mapping[str, str]
     recipe: Recipe = field(repr=False)
+    offset: Array | None = None
+
+    def evaluate_offset(self, frame: pd.DataFrame) -> Array | None:
+        return None
 
     def evaluate(self, frame: pd.DataFrame) -> Array:
         """The (m, p) matrix of new rows, transformed as the fitted rows were; NaN where one is incomplete.

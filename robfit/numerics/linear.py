@@ -1,5 +1,7 @@
 """Linear algebra on designs held as (columns, rows). None of it minds the sizes of the columns."""
 
+from typing import Any
+
 import numpy as np
 from scipy import linalg
 
@@ -8,8 +10,8 @@ from robfit.numerics.tiles import slices, tiles
 
 #: A cross-product squares the condition number. Below this pivot of its Cholesky factor, QR takes over.
 LEAST_PIVOT = 1e-3
-# One less a leverage is known to about this, after the rounding of an orthogonal basis.
-_LEVERAGE_ROUNDING = 1e-9
+#: A leverage above this is one, but for the rounding of an orthogonal basis.
+LEVERAGE_ONE = 1 - 1e-9
 # A repaired matrix keeps eigenvalues of at least this share of the largest, so that it can be inverted.
 _LEAST_EIGENVALUE = 1e-10
 
@@ -85,6 +87,11 @@ def leverage(X: Array, weight: Array | None = None) -> Array:
     return quadratic_form(X, np.linalg.inv(made_positive(gram(X, weight))))
 
 
-def is_one(leverage: Array) -> Array:
+def is_one(leverage: Any) -> Any:
     """Whether a leverage is one but for rounding: the row alone then determines some coefficient."""
-    return leverage > 1 - _LEVERAGE_ROUNDING
+    return leverage > LEVERAGE_ONE
+
+
+def has_full_rank(X: Array) -> bool:
+    """Whether some rows of whitened columns X still determine every coefficient."""
+    return np.linalg.eigvalsh(X @ X.T)[0] > (1 - LEVERAGE_ONE) * X.shape[1]

@@ -31,6 +31,11 @@ def tiles(rows: int, width: int) -> list[slice]:
     return slices(rows, max(TILE // max(width, 1), _FEWEST_ROWS))
 
 
+def draw_budget(rows: int, fewest: int) -> int:
+    """How many draws to average over for this many rows: ten million cells' worth, a tenth of a second's work."""
+    return max(10**7 // max(rows, 1), fewest)
+
+
 def threaded(function: Callable[[Task], Outcome], tasks: Sequence[Task]) -> list[Outcome]:
     """Map a NumPy-bound function over tasks, in order, on several threads when there are enough of them."""
     # joblib sets OMP_NUM_THREADS in its workers, which keeps a study from oversubscribing the cores.

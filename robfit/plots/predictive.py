@@ -73,7 +73,7 @@ def _prior(page: Sheet, axes: Axes, posterior: Posterior, draws: int) -> None:
             "Flat priors give no predictions, so priors='weak', which is scaled to the data, stands in for all of "
             "a model's priors where the title says so."
         )
-    simulated = model.sample_prior(posterior._problem, draws=draws, seed=0).responses.to_numpy()
+    simulated = model.sample_prior(posterior.problem, draws=draws, seed=0).responses.to_numpy()
     u = np.linspace(0, 1, 101)
     defined = simulated[np.isfinite(simulated).all(axis=1)]
     if len(defined) < len(simulated):

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -15,15 +15,17 @@ from robfit.frequentist.bootstrap import Bootstrap
 from robfit.inference.covariance import Covariance
 from robfit.inputs.design import Design
 from robfit.numerics.arrays import Array
-from robfit.numerics.linear import solve_positive
+from robfit.numerics.linear import leverage, solve_positive
 from robfit.numerics.runtime import numerics, seed_or_new
 from robfit.results.contrasts import parse_contrast
-from robfit.results.prediction import MOST_CELLS, Rows
-
-if TYPE_CHECKING:
-    from robfit.model import Model
+from robfit.results.prediction import MOST_CELLS, Rows, rows_of
 
 Errors = str | Bootstrap
+
+
+def combine(contrasts: Array, theta: Array) -> Array:
+    """``contrasts @ theta``, in which an undefined element (the log of a scale of zero) spoils only what uses it."""
+    return np.where(contrasts != 0, contrasts * theta, 0).sum(axis=1)
 
 
 class Result(ABC):
@@ -34,21 +36,25 @@ class Result(ABC):
 
     #: "frequentist" or "bayesian".
     approach: str
-    _theta: Array
 
-    def __init__(self, model: "Model", problem: Problem) -> None:
-        self.model, self._problem = model, problem
+    def __init__(self, problem: Problem, theta: Array) -> None:
+        self.problem, self._theta = problem, theta
         self._covariances: dict[Errors, Covariance] = {}
+
+    @property
+    def model(self) -> Any:
+        """The `Model` that gave this result."""
+        return self.problem.model
 
     @property
     def design(self) -> Design:
         """The rows and columns that were used."""
-        return self._problem.design
+        return self.problem.design
 
     @property
     def parameter_names(self) -> tuple[str, ...]:
         """The name of each row of `tidy`, as `priors` and `draws` know it: "x", "sigma", "scale|x", "nu"."""
-        return self._problem.parameters.names
+        return self.problem.parameters.names
 
     @abstractmethod
     def _kind(self, errors: Errors | None) -> Errors:
@@ -92,10 +98,7 @@ class Result(ABC):
     def _wald(self, contrasts: Array, offset: Array | float, level: float, kind: Errors) -> dict[str, Array]:
         """Estimate ± t × error for each contrast."""
         covariance = self._covariance(kind)
-        used = contrasts.any(axis=0)
-        # Parameters that are undefined (the log of a scale of zero) must not spoil the others.
-        estimate = np.where(contrasts[:, used] != 0, contrasts[:, used] * self._theta[used], 0).sum(axis=1) + offset
-        error = covariance.std_errors(contrasts)
+        estimate, error = combine(contrasts, self._theta) + offset, covariance.std_errors(contrasts)
         half = special.stdtrit(covariance.df, (1 + level) / 2) * error
         return {"estimate": estimate, "std_error": error, "lower": estimate - half, "upper": estimate + half}
 
@@ -119,7 +122,7 @@ class Result(ABC):
         ['Intercept', 'x', 'sigma']
         """
         check_level(level)
-        kind, parameters = self._kind(errors), self._problem.parameters
+        kind, parameters = self._kind(errors), self.problem.parameters
         return self._table(parameters.parts, parameters.terms, self._parameter_columns(level, kind), kind)
 
     @numerics()
@@ -128,7 +131,7 @@ class Result(ABC):
     ) -> pd.DataFrame:
         """The row of `tidy` for a linear combination: "g[T.c] - g[T.b]", or a mapping from terms to weights."""
         check_level(level)
-        kind, parameters = self._kind(errors), self._problem.parameters
+        kind, parameters = self._kind(errors), self.problem.parameters
         *weights, constant = parse_contrast(combination, parameters)
         columns = self._contrast_columns(
             np.array([weights]) @ parameters.matrix,
@@ -141,40 +144,37 @@ class Result(ABC):
     @property
     def params(self) -> pd.Series:
         """The location coefficients, by term."""
-        p, parameters = self._problem.p, self._problem.parameters
+        p, parameters = self.problem.likelihood.p, self.problem.parameters
         return pd.Series(parameters.matrix[:p, :p] @ self._theta[:p] + parameters.offset[:p], parameters.terms[:p])
 
     @numerics()
     def vcov(self, errors: Errors | None = None) -> pd.DataFrame:
         """The covariance of `params`."""
-        p, parameters = self._problem.p, self._problem.parameters
+        p, parameters = self.problem.likelihood.p, self.problem.parameters
         matrix = self._covariance(self._kind(errors)).of(parameters.matrix[:p])
         return pd.DataFrame(matrix, index=parameters.terms[:p], columns=parameters.terms[:p])
 
     def describe_errors(self, errors: Errors | None = None) -> str:
         """The method behind a kind of errors, such as "HC3" or "CR3, 12 clusters, 11 df"."""
-        return self._covariance(self._kind(errors)).label
+        covariance = self._covariance(self._kind(errors))
+        return covariance.method + covariance.detail
 
     def errors_method(self, errors: Errors | None = None) -> str:
         """The same in a word or two, such as "CR3" or "posterior"."""
-        return self._covariance(self._kind(errors)).label.partition(",")[0].replace(" quantiles", "")
+        return self._covariance(self._kind(errors)).method
 
     @numerics()
     def fitted(self, data: object = None) -> Array:
         """`predict`'s estimates alone, as an array."""
-        return Rows(self._problem, data, False).mean(self._theta)
-
-    @property
-    def problem(self) -> Problem:
-        return self._problem
+        return rows_of(self.problem, data, with_scale=False).mean(self._theta)
 
     @property
     def rounding(self) -> Array:
         """For each row, the largest residual that is only rounding error."""
-        return self._problem.unit * (self._problem.resolution + 2e-14 * np.abs(self._problem.y))
+        return self.problem.coordinates.unit * self.problem.planes.rounding
 
     def error_notes(self, errors: Errors | None = None) -> list[str]:
-        """The notes on one kind of errors, such as why they are withheld. Unlike `notes`, this never starts LOO."""
+        """The notes on one kind of errors, such as why they are withheld."""
         return list(self._covariance(self._kind(errors)).notes)
 
     @property
@@ -189,7 +189,7 @@ class Result(ABC):
         Each of `terms` is a term of the formula (a factor stands for all its levels), a coefficient or a contrast.
         For a posterior it measures how far zero lies from the mean, in the chosen covariance.
         """
-        covariance, parameters = self._covariance(self._kind(errors)), self._problem.parameters
+        covariance, parameters = self._covariance(self._kind(errors)), self.problem.parameters
         groups, unit = self.design.location.groups, np.eye(len(parameters.names) + 1)
         rows = []
         for term in terms if isinstance(terms, Iterable) and not isinstance(terms, str) else [terms]:
@@ -213,7 +213,7 @@ class Result(ABC):
     @numerics()
     def glance(self) -> dict[str, Any]:
         """Counts, the method and measures of fit, as a mapping."""
-        design, family = self.design, self._problem.family
+        design, family = self.design, self.problem.family
         counts = {
             "n_obs": len(design.y),
             "n_dropped": design.n_dropped,
@@ -228,10 +228,9 @@ class Result(ABC):
         `weight` is E[1/λ], or 1/E[λ] for a check loss, where that is infinite. A posterior adds `elpd` and
         `pareto_k`, and the contaminated family adds `outlier_probability`.
         """
-        y, own = self.design.y, self._row_columns()
-        fitted = Rows(self._problem, None, False).mean(self._theta)
+        y, fitted, own = self.design.y, self.fitted(), self._row_columns()
         columns = {"observed": y, "fitted": fitted, "residual": y - fitted, "scale": own.pop("scale")}
-        return pd.DataFrame(columns | {"leverage": self._problem.leverage} | own, index=self.design.index)
+        return pd.DataFrame(columns | {"leverage": leverage(self.problem.planes.X.T)} | own, index=self.design.index)
 
     @numerics()
     def predict(
@@ -244,20 +243,20 @@ class Result(ABC):
     ) -> pd.DataFrame:
         """`estimate`, `lower` and `upper` for each row of `data`, or of the fitted data.
 
-        The estimate is X beta, on the scale of the formula's response. ``interval="location"`` covers X beta, and
-        ``"prediction"`` a new observation, whose error is taken from the family. Incomplete rows give NaN.
+        The estimate is X beta plus any offset, on the scale of the formula's response. ``interval="location"`` covers
+        it, and ``"prediction"`` a new observation, whose error is taken from the family. Incomplete rows give NaN.
         """
         check_choice("interval", interval, ("location", "prediction"))
         check_level(level)
-        kind, rows = self._kind(errors), Rows(self._problem, data, interval == "prediction")
+        kind, rows = self._kind(errors), rows_of(self.problem, data, with_scale=interval == "prediction")
         limits = self._location_limits if interval == "location" else self._prediction_limits
         lower, upper = limits(rows, level, kind)
         return pd.DataFrame({"estimate": rows.mean(self._theta), "lower": lower, "upper": upper}, index=rows.index)
 
     def _location_errors(self, rows: Rows, kind: Errors) -> Array:
-        contrasts = np.zeros((rows.likelihood.n, len(self._theta)))
-        contrasts[:, : self._problem.p] = rows.likelihood.data[:-1].T
-        return rows.unit * self._covariance(kind).std_errors(contrasts)
+        location, contrasts = rows.likelihood.layout.location, np.zeros((len(rows), len(self._theta)))
+        contrasts[:, location] = rows.likelihood.mean.columns(self._theta[location]).T
+        return rows.coordinates.unit * self._covariance(kind).std_errors(contrasts)
 
     def _around(self, rows: Rows, error: Array, level: float, kind: Errors) -> Array:
         critical = special.stdtrit(self._covariance(kind).df, (1 + level) / 2)
@@ -272,12 +271,11 @@ class Result(ABC):
 
         A fit simulates at its estimate. A posterior takes new parameters for each draw.
         """
-        rows = Rows(self._problem, data, True)
-        if whole_number("draws", draws, least=1) * rows.likelihood.n > MOST_CELLS:
+        rows = rows_of(self.problem, data)
+        if whole_number("draws", draws, least=1) * len(rows) > MOST_CELLS:
             raise RobfitError(f"draws × rows may be at most {MOST_CELLS:,.0f}; simulate in several calls")
         rng = np.random.default_rng(seed_or_new(seed))
-        theta, errors = self._new_errors(rng, draws, rows.likelihood.n)
-        table = rows.mean(theta) + rows.scale(theta) * errors
+        table = rows.responses(*self._new_errors(rng, draws, len(rows)))
         return pd.DataFrame(table, columns=rows.index, copy=False).rename_axis(index="draw")
 
     @property

@@ -1,28 +1,28 @@
 """The frequentist result."""
 
-from typing import TYPE_CHECKING, Any
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import special
 
-from robfit.core.parameters import log_stretch, to_linear, to_natural
 from robfit.core.problem import Problem
 from robfit.errors import RobfitError, check_choice, listing
-from robfit.families import Family
 from robfit.frequentist.bootstrap import Bootstrap, bootstrap_covariance
-from robfit.frequentist.estimators import estimate
-from robfit.frequentist.maximum_likelihood import MaximumLikelihood
-from robfit.frequentist.ols import LeastSquares
+from robfit.frequentist.estimate import Estimate
+from robfit.frequentist.estimators import estimator_for
+from robfit.frequentist.profile import Profile
 from robfit.inference.covariance import CR_KINDS, HC_KINDS, Covariance
 from robfit.numerics.arrays import Array
+from robfit.numerics.linear import root
+from robfit.numerics.powers import log_stretch, to_linear, to_natural
 from robfit.numerics.runtime import numerics
-from robfit.results.base import Errors, Result
-from robfit.results.prediction import Rows, stratified
+from robfit.results.base import Errors, Result, combine
+from robfit.results.prediction import Rows, rows_of, simulation_size, stratified
 
-if TYPE_CHECKING:
-    from robfit.model import Model
-
+# A t's tails are too wild for a log scale or a shape, whose simulated values stay within this many standard errors.
+FURTHEST_SCALE = 4.0
 _ALL_KINDS = ("model", "robust", *HC_KINDS, *CR_KINDS, "nid", "kernel", "bootstrap")
 
 
@@ -35,11 +35,9 @@ class Fit(Result):
 
     approach = "frequentist"
 
-    def __init__(self, model: "Model", problem: Problem) -> None:
-        super().__init__(model, problem)
-        with numerics():
-            self._estimate = estimate(problem)
-        self._theta = self._estimate.theta
+    def __init__(self, problem: Problem, estimate: Estimate) -> None:
+        super().__init__(problem, estimate.theta)
+        self.estimate, self._estimator = estimate, estimator_for(problem)
 
     def _kind(self, errors: Errors | None) -> Errors:
         if errors is None or isinstance(errors, Bootstrap):
@@ -47,20 +45,21 @@ class Fit(Result):
         check_choice("errors", errors, _ALL_KINDS)
         if errors == "bootstrap":
             return Bootstrap()
-        if errors not in (kinds := ("model", "robust", *self._estimate.kinds)):
+        if errors not in (kinds := ("model", "robust", *self._estimator.kinds)):
             clustered = self.design.cluster is not None
-            why = f"does not apply to {self._estimate.method}"
+            why = f"does not apply to {self._estimator.method}"
             if clustered != (errors in CR_KINDS):
                 why = "would ignore the clusters" if clustered else "needs a cluster column in the model"
             raise RobfitError(f"errors={errors!r} {why}; this fit takes {listing(map(repr, kinds))}, or a Bootstrap")
         return errors
 
     def _new_covariance(self, kind: Errors) -> Covariance:
-        if self._estimate.withheld:
-            return Covariance.withheld(len(self._theta), self._estimate.withheld)
+        if self.estimate.withheld:
+            note = f"Standard errors and intervals are withheld: {self.estimate.withheld}."
+            return Covariance.withheld(len(self._theta), note)
         if isinstance(kind, Bootstrap):
-            return bootstrap_covariance(self._estimate, kind)
-        return self._estimate.covariance(kind)
+            return bootstrap_covariance(self._estimator, self.estimate, kind)
+        return self._estimator.covariance(self.estimate, kind)
 
     def _contrast_columns(self, contrasts: Array, offset: Array, level: float, kind: Errors) -> dict[str, Any]:
         columns = self._wald(contrasts, offset, level, kind)
@@ -68,10 +67,13 @@ class Fit(Result):
         return columns | {"p_value": 2 * special.stdtr(self._covariance(kind).df, -t)}
 
     def _parameter_columns(self, level: float, kind: Errors) -> dict[str, Any]:
-        parameters = self._problem.parameters
+        parameters = self.problem.parameters
         columns = self._contrast_columns(parameters.matrix, parameters.offset, level, kind)
         limits = np.array([columns["lower"], columns["upper"]])
-        for j, own in self._estimate.own_limits(kind, level).items():
+        better = {j: profile.limits(level) for j, profile in self._profiles.items()}
+        if kind == "model" and not self.estimate.withheld:
+            better |= self._estimator.exact_limits(self.estimate, level)
+        for j, own in better.items():
             limits[:, j] = parameters.offset[j] + own
         for j in np.flatnonzero(parameters.power != 1).tolist():
             columns["std_error"][j] *= np.exp(log_stretch(columns["estimate"][j], parameters.power[j]))
@@ -81,120 +83,111 @@ class Fit(Result):
         lower, upper = np.sort(parameters.natural(limits), axis=0)
         return columns | {"estimate": parameters.natural(columns["estimate"]), "lower": lower, "upper": upper}
 
-    @property
-    def _to_user_scale(self) -> float:
-        """What turns a whitened log-likelihood into the response's."""
-        return -np.log(self._problem.unit).sum()
+    @cached_property
+    def _profiles(self) -> dict[int, Profile]:
+        """The profile likelihood of each shape, by its position in `theta`."""
+        maxima, shapes = self.estimate.maxima, self.problem.parameters.of("shape").tolist()
+        return {j: Profile(self.problem.likelihood, maxima, j) for j in shapes if maxima}
+
+    def _to_user(self, log_likelihood: Any) -> Any:
+        """The response's log-likelihood from the whitened one."""
+        return log_likelihood + self.problem.log_jacobian.sum()
 
     @property
     def converged(self) -> bool:
-        return self._estimate.converged
+        return self.estimate.converged
 
     @property
     def mle(self) -> pd.Series:
         """Every parameter at the likelihood's maximum. Only OLS differs from `tidy`, whose σ divides by n − p."""
-        parameters = self._problem.parameters
-        ols = isinstance(self._estimate, LeastSquares) and not self._estimate.withheld
+        parameters = self.problem.parameters
         with numerics():
-            theta = self._problem.start_at(self._theta[:-1]) if ols else self._theta
-            linear = np.where(parameters.matrix != 0, parameters.matrix * theta, 0).sum(axis=1) + parameters.offset
+            linear = combine(parameters.matrix, self.estimate.mle) + parameters.offset
             return pd.Series(parameters.natural(linear), parameters.names)
 
     def _summary(self) -> dict[str, Any]:
-        summary = {"method": self._estimate.method, "converged": self.converged}
-        if self._estimate.log_likelihood is None:
+        summary = {"method": self._estimator.method, "converged": self.converged}
+        if self.estimate.log_likelihood is None:
             return summary
-        loglik, size = float(self._estimate.log_likelihood + self._to_user_scale), len(self._theta)
-        bic = float(size * np.log(self._problem.n) - 2 * loglik)
+        loglik, size = float(self._to_user(self.estimate.log_likelihood)), len(self._theta)
+        bic = float(size * np.log(self.problem.likelihood.n) - 2 * loglik)
         return summary | {"loglik": loglik, "aic": 2 * size - 2 * loglik, "bic": bic}
 
     def _standardised(self) -> Array:
         """Each row's residual over its scale; where that is zero, 0 on the plane and huge off it."""
+        likelihood = self.problem.likelihood
         if np.isneginf(self._theta).any():
-            return np.where(self._problem.on_plane(self._theta[: self._problem.p]), 0.0, 1e150)
-        return self._problem.likelihood.standardise(self._theta)[0]
+            return np.where(self.problem.planes.holds(self._theta[likelihood.layout.location]), 0.0, 1e150)
+        return likelihood.fitted(self._theta).z
 
     def _row_columns(self) -> dict[str, Array]:
-        z, likelihood = self._standardised(), self._problem.likelihood
-        columns = {
-            "scale": Rows(self._problem, None, True).scale(self._theta),
-            "weight": self._estimate.weight(z),
-        }
-        return columns | likelihood.family.row_summaries(z, *likelihood.shape(self._theta))
+        z, shape = self._standardised(), self.problem.likelihood.shape(self._theta)
+        columns = {"scale": rows_of(self.problem).scale(self._theta), "weight": self._estimator.weight(z, *shape)}
+        return columns | self.problem.family.row_summaries(z, *shape)
 
     def _own_notes(self) -> list[str]:
-        return self._estimate.notes
-
-    def _error_quantiles(self, u: Array, theta: Array) -> Array:
-        """The family's quantiles, or for an estimator without one, those of the residuals."""
-        likelihood = self._problem.likelihood
-        if isinstance(self._problem.family, Family):
-            return likelihood.family.quantile(u, *(shape[:, 0] for shape in likelihood.shape(theta)))
-        return np.quantile(self._standardised(), u, method="weibull")
+        return list(self.estimate.notes)
 
     def _prediction_limits(self, rows: Rows, level: float, kind: Errors) -> Array:
-        problem, covariance = self._problem, self._covariance(kind)
+        likelihood, covariance = self.problem.likelihood, self._covariance(kind)
         location_error = self._location_errors(rows, kind)
-        if isinstance(self._estimate, LeastSquares) or not np.isfinite(covariance.matrix).all():
+        if self._estimator.prediction_is_t() or not np.isfinite(covariance.matrix).all():
             return self._around(rows, np.hypot(location_error, rows.scale(self._theta)), level, kind)
         # Parameters from their sampling distribution, each with one error. The seed is fixed, so calls agree.
-        rng, count = np.random.default_rng(0), int(np.clip(4e6 / max(rows.likelihood.n, 1), 2000, 20000))
-        size = np.sqrt(np.diag(covariance.matrix)) + 1e-100
-        values, vectors = np.linalg.eigh(covariance.matrix / np.outer(size, size))
-        noise = rng.standard_normal((count, len(values))) * np.sqrt(np.maximum(values, 0))
+        rng, count, layout = np.random.default_rng(0), simulation_size(len(rows)), likelihood.layout
+        noise = rng.standard_normal((count, len(self._theta))) @ root(covariance.matrix).T
         noise *= np.sqrt(covariance.df / rng.chisquare(covariance.df, (count, 1)))
-        theta = self._theta + size * (noise @ vectors.T)
-        # A t's tails are too wild for a log scale.
-        theta[:, problem.p :] = np.clip(theta, self._theta - 4 * size, self._theta + 4 * size)[:, problem.p :]
-        first = problem.likelihood.first_shape
-        theta[:, first:] = np.clip(theta[:, first:], *problem.likelihood.shape_bounds)
+        furthest = FURTHEST_SCALE * np.sqrt(np.diag(covariance.matrix))
+        noise[:, layout.others] = np.clip(noise, -furthest, furthest)[:, layout.others]
+        theta, u = self._theta + noise, stratified(rng, count)
+        theta[:, layout.shapes] = np.clip(theta[:, layout.shapes], *likelihood.shape_bounds)
+        if likelihood.family.is_likelihood:
+            errors = likelihood.family.quantile(u, *(shape[:, 0] for shape in likelihood.shape(theta)))
+        else:
+            errors = np.quantile(self._standardised(), u, method="weibull")
         # Residuals are smaller than new errors, having been fitted.
-        errors = self._error_quantiles(stratified(rng, count), theta) * np.sqrt(problem.n / (problem.n - problem.p))
+        errors *= np.sqrt(likelihood.n / (likelihood.n - likelihood.p))
         return np.where(np.isnan(location_error), np.nan, rows.limits(theta, errors, level))
 
     def _new_errors(self, rng: np.random.Generator, count: int, rows: int) -> tuple[Array, Array]:
-        likelihood, theta = self._problem.likelihood, self._theta[None]
+        likelihood, theta = self.problem.likelihood, self._theta[None]
         if np.isneginf(theta).any():
             raise RobfitError("the fitted scale is zero, so there are no errors to simulate; see notes")
-        if isinstance(self._problem.family, Family):
+        if likelihood.family.is_likelihood:
             return theta, likelihood.family.sample(rng, (count, rows), *likelihood.shape(theta))
         return theta, rng.choice(self._standardised(), (count, rows))
 
     @numerics()
     def profile(self, shape: str = "nu", values: Any = None) -> pd.DataFrame:
         """The profile log-likelihood of a shape: its `values` (by default 40 across its range) and `loglik`."""
-        parameters, fitted = self._problem.parameters, self._estimate
-        profiles = fitted.profiles if isinstance(fitted, MaximumLikelihood) else {}
-        if (j := {parameters.terms[j]: j for j in profiles}.get(shape)) is None:
-            estimated = listing(parameters.terms[j] for j in profiles) or "no shape"
-            raise RobfitError(f"there is no profile for {shape!r}: this fit estimates {estimated}")
-        profile, power = profiles[j], parameters.power[j]
+        parameters = self.problem.parameters
+        positions = {parameters.terms[j]: j for j in self._profiles}
+        if shape not in positions:
+            raise RobfitError(
+                f"there is no profile for {shape!r}: this fit estimates {listing(positions) or 'no shape'}"
+            )
+        j, allowed = positions[shape], next(own for own in self.problem.family.shapes if own.name == shape)
+        profile, power = self._profiles[j], parameters.power[j]
         if values is None:
-            ends = np.sort(to_natural(np.array(profile.limits(0.9999)), power))
-            high = ends[1] if np.isfinite(ends[1]) else max(200, 20 * ends[0])
-            values = np.geomspace(ends[0], high, 40) if power <= 0 else np.linspace(ends[0], high, 40)
-        values, allowed = (
-            np.atleast_1d(np.asarray(values, dtype=float)),
-            self._problem.family.shapes[j - min(profiles)],
-        )
+            low, high = np.sort(to_natural(profile.limits(0.9999), power))
+            high = high if np.isfinite(high) else max(200, 20 * low)
+            values = np.geomspace(low, high, 40) if power <= 0 else np.linspace(low, high, 40)
+        values = np.atleast_1d(np.asarray(values, dtype=float))
         if not ((allowed.lower <= values * (1 + 1e-12)) & (values <= allowed.upper * (1 + 1e-12))).all():
             raise RobfitError(f"{shape} must lie between {allowed.lower:g} and {allowed.upper:g}")
-        working, loglik = to_linear(values, power), np.empty(len(values))
+        working, heights = to_linear(values, power), np.empty(len(values))
         for i in np.argsort(np.abs(working - self._theta[j])):
-            loglik[i] = profile.at(working[i]).value + self._to_user_scale
-        return pd.DataFrame({shape: values, "loglik": loglik})
+            heights[i] = profile.at(working[i])
+        return pd.DataFrame({shape: values, "loglik": self._to_user(heights)})
 
     @property
     def iterations(self) -> pd.DataFrame:
         """The path to the maximum: the kind of each `step` (EM or Newton), `loglik`, and the parameters."""
-        path, parameters = self._estimate.path, self._problem.parameters
-        if not path:
-            raise RobfitError(f"this {self._estimate.method} fit has no EM path; try family='student_t'")
+        if not self.estimate.maxima:
+            raise RobfitError(f"this {self._estimator.method} fit has no EM path; try family='student_t'")
+        kinds, points, heights = zip(*self.estimate.maxima[0].path, strict=True)
+        parameters = self.problem.parameters
         with numerics():
-            values = parameters.natural(parameters.linear(np.array([step.theta for step in path])))
-        progress = {
-            "step": [step.kind for step in path],
-            "loglik": [s.value + self._to_user_scale for s in path],
-        }
-        table = pd.concat([pd.DataFrame(progress), pd.DataFrame(values, columns=parameters.names)], axis=1)
-        return table.rename_axis("iteration")
+            values = pd.DataFrame(parameters.values(np.array(points)), columns=parameters.names)
+        progress = pd.DataFrame({"step": kinds, "loglik": self._to_user(np.array(heights))})
+        return pd.concat([progress, values], axis=1).rename_axis("iteration")

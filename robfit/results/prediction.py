@@ -1,55 +1,70 @@
-"""Intervals and new responses from parameter draws, a block of rows at a time."""
+"""The model on fitted or new rows, in the user's units: means, scales and limits from parameter draws."""
 
-from collections.abc import Callable
+from dataclasses import dataclass, replace
 
 import numpy as np
+import pandas as pd
 
+from robfit.core.coordinates import Coordinates
 from robfit.core.likelihood import Likelihood
 from robfit.core.problem import Problem
+from robfit.core.response import Observed
 from robfit.inputs.frames import as_frame
 from robfit.inputs.weights import new_weights
 from robfit.numerics.arrays import Array
-from robfit.numerics.tiles import slices, threaded
+from robfit.numerics.tiles import draw_budget, threaded, tiles
 
 #: The most cells in a draws × rows table that is handed to the user: 400 MB.
 MOST_CELLS = 5e7
 
 
+@dataclass(frozen=True, eq=False)
 class Rows:
-    """The model on the fitted rows (`data=None`) or on new ones, with the way back to the user's units."""
+    """A likelihood's predictors on some rows. A row's error is `error_unit` times its whitened one."""
 
-    def __init__(self, problem: Problem, data: object, with_scale: bool) -> None:
-        self.centre = problem.centre
-        if data is None:
-            self.likelihood, self.unit, self.index = problem.likelihood, problem.unit, problem.design.index
-            self.error_unit = self.unit
-            return
-        frame = as_frame(data)
-        self.likelihood, self.unit = problem.on_rows(frame, with_scale)
-        self.index, self.error_unit = frame.index, self.unit
-        if with_scale and problem.specification.weights is not None:
-            self.error_unit = self.unit / np.sqrt(new_weights(frame, problem.specification.weights))
+    likelihood: Likelihood
+    coordinates: Coordinates
+    error_unit: Array
+    index: pd.Index
+
+    def __len__(self) -> int:
+        return len(self.index)
 
     def mean(self, theta: Array) -> Array:
-        return self.centre + self.unit * self.likelihood.mean(theta)
+        return self.coordinates.to_user(self.likelihood.mean.value(theta[..., self.likelihood.layout.location]))
 
     def scale(self, theta: Array) -> Array:
-        return self.error_unit * np.exp(self.likelihood.log_scale(theta))
+        return self.error_unit * np.exp(self.likelihood.predictors(theta)[1])
+
+    def responses(self, theta: Array, errors: Array) -> Array:
+        return self.mean(theta) + self.scale(theta) * errors
 
     def limits(self, theta: Array, errors: Array | None, level: float) -> Array:
         """Central limits (2, rows) of μ over the draws, or of μ + s e given an error e for each draw."""
         places = np.array([1 - level, 1 + level]) / 2 * len(theta) - 0.5
+        mean, relative = self.likelihood.mean, self.error_unit / self.coordinates.unit
 
-        def block(rows: slice) -> Array:
-            part = self.likelihood.take(rows)
-            values = part.mean(theta)
-            if errors is not None:
-                relative = self.error_unit[rows] / self.unit[rows]
-                values += errors[:, None] * np.exp(part.log_scale(theta)) * relative
-            return _quantiles(values.T, places)
+        def of_rows(rows: slice) -> Array:
+            if errors is None:
+                return _quantiles(mean.take(rows).value(theta[:, self.likelihood.layout.location]).T, places)
+            mu, eta = self.likelihood.take(rows).predictors(theta)
+            return _quantiles((mu + errors[:, None] * np.exp(eta) * relative[rows]).T, places)
 
-        blocks = slices(self.likelihood.n, max(2**17 // len(theta), 8))
-        return self.centre + self.unit * np.hstack([np.empty((2, 0)), *threaded(block, blocks)])
+        return self.coordinates.to_user(np.hstack([np.empty((2, 0)), *threaded(of_rows, tiles(len(self), len(theta)))]))
+
+
+def rows_of(problem: Problem, data: object = None, *, with_scale: bool = True) -> Rows:
+    """The fitted rows, or those of `data`, which need the columns of the scale only `with_scale`."""
+    likelihood, coordinates = problem.likelihood, problem.coordinates
+    if data is None:
+        return Rows(likelihood, coordinates, coordinates.unit, problem.design.index)
+    frame = as_frame(data)
+    coordinates, weights = coordinates.unweighted(len(frame)), problem.model.weights
+    likelihood = replace(likelihood, response=Observed(np.zeros(len(frame))), mean=likelihood.mean.on(frame))
+    if not with_scale:
+        return Rows(likelihood, coordinates, coordinates.unit, frame.index)
+    error_unit = coordinates.unit if weights is None else coordinates.unit / np.sqrt(new_weights(frame, weights))
+    return Rows(replace(likelihood, scale=likelihood.scale.on(frame)), coordinates, error_unit, frame.index)
 
 
 def _quantiles(values: Array, places: Array) -> Array:
@@ -61,19 +76,11 @@ def _quantiles(values: Array, places: Array) -> Array:
     return np.where(2 * count > ordered.shape[1], below + (places % 1) * (above - below), np.nan).T
 
 
+def simulation_size(rows: int) -> int:
+    """How many draws to find prediction limits from: few rows can afford more."""
+    return min(draw_budget(2 * rows, 2000), 20_000)
+
+
 def stratified(rng: np.random.Generator, count: int) -> Array:
     """Evenly spaced probabilities in random order, which give tail quantiles far less noise than uniform draws."""
     return rng.permutation((np.arange(count) + 0.5) / count)
-
-
-def row_means(
-    likelihood: Likelihood, function: Callable[[Likelihood], dict[str, Array]], draws: int
-) -> dict[str, Array]:
-    """The mean over draws of each (draws, rows) array that `function` makes from a block of rows."""
-
-    def block(rows: slice) -> dict[str, Array]:
-        part = likelihood.take(rows)
-        return {name: np.broadcast_to(values.mean(axis=0), part.n) for name, values in function(part).items()}
-
-    blocks = threaded(block, slices(likelihood.n, max(2**16 // draws, 32)))
-    return {name: np.concatenate([means[name] for means in blocks]) for name in blocks[0]}

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from robfit.bayes.priors import PriorOptions, prior_parameters, resolve_priors
+from robfit.bayes.priors import prior_parameters, resolve_priors
 from robfit.core.problem import Problem
 from robfit.errors import RobfitError, listing
-from robfit.results.prediction import MOST_CELLS, Rows
+from robfit.results.prediction import MOST_CELLS, rows_of
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,20 +27,19 @@ class PriorDraws:
     responses: pd.DataFrame
 
 
-def draw_from_priors(problem: Problem, options: PriorOptions, count: int, seed: int) -> PriorDraws:
+def draw_from_priors(problem: Problem, count: int, seed: int) -> PriorDraws:
     """At most `count` draws: fewer where the responses would pass 50 million cells."""
-    priors, rng = resolve_priors(problem, options), np.random.default_rng(seed)
+    priors, rng = resolve_priors(problem, problem.model.priors), np.random.default_rng(seed)
     parameters, likelihood = problem.parameters, problem.likelihood
-    count = min(count, max(int(MOST_CELLS / problem.n), 1))
+    count = min(count, max(int(MOST_CELLS / likelihood.n), 1))
     values = np.column_stack([prior.quantile(rng.random(count)) for prior in priors])
     if (flat := np.isnan(values).any(axis=0)).any():
         raise RobfitError(
             f"there is nothing to draw from the flat prior on {listing(np.array(parameters.names)[flat])}; give "
             "proper priors, or priors='weak'"
         )
-    theta, rows = prior_parameters(parameters, priors).theta(values), Rows(problem, None, True)
-    values = parameters.natural(parameters.linear(theta))
-    errors = likelihood.family.sample(rng, (count, problem.n), *likelihood.shape(theta))
+    theta, rows = prior_parameters(parameters, priors).theta(values), rows_of(problem)
+    errors = likelihood.family.sample(rng, (count, likelihood.n), *likelihood.shape(theta))
     index = pd.RangeIndex(count, name="draw")
-    responses = pd.DataFrame(rows.mean(theta) + rows.scale(theta) * errors, index, rows.index, copy=False)
-    return PriorDraws(pd.DataFrame(values, index, parameters.names), responses)
+    responses = pd.DataFrame(rows.responses(theta, errors), index, rows.index, copy=False)
+    return PriorDraws(pd.DataFrame(parameters.values(theta), index, parameters.names), responses)

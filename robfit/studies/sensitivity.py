@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from robfit.numerics.linear import leverage
 from robfit.errors import RobfitError, check_choice, whole_number
 from robfit.inputs.design import Design
 from robfit.inputs.frames import as_frame
@@ -77,7 +78,7 @@ def sensitivity_curve(
     seed, ess = seed_or_new(seed), whole_number("ess", ess, least=1)
     problems = [model.bind(frame) for model in models.values()]
     first = problems[0].design
-    position = first.rows[np.argmax(problems[0].leverage)] if row is None else _position(row, frame, first)
+    position = first.rows[np.argmax(leverage(problems[0].planes.X.T))] if row is None else _position(row, frame, first)
     column = first.response_variables[0] if column is None else column
     numeric = {name: kept for p in problems for name, kept in p.design.frame.select_dtypes("number").items()}
     check_choice("column, which must be a numeric column that a model uses,", column, list(numeric))

@@ -49,7 +49,7 @@ def test_a_wild_row():
 
 
 def test_the_path_of_tempered_posteriors_gives_the_same(monkeypatch):
-    monkeypatch.setattr("robfit.bayes.deletion.Deletions._log_mass", None)
+    monkeypatch.setattr("robfit.bayes.deletion.Deletions.log_mass", lambda *_: None)
     check(rf.Model("foodexp ~ income").sample(rf.datasets.load("engel"), seed=1))
 
 

@@ -21,9 +21,6 @@ class Known:
         value = -a * a / 2 - 2.5 * np.log1p(b * b / 4) + 2 * c - np.exp(c)
         return value, np.column_stack([-a, -5 * b / (4 + b * b), 2 - np.exp(c)]) @ np.linalg.inv(MIXER)
 
-    def for_steps(self, step):
-        return self
-
     def __call__(self, u):
         return self.with_gradient(u)[0]
 
@@ -36,7 +33,7 @@ def poor_proposal():
 KERNELS = {
     "independence": lambda rng: [(IndependenceMove(Known(), poor_proposal(), rng, 1), 1.0)],
     "multiple-try": lambda rng: [(IndependenceMove(Known(), poor_proposal(), rng, 4), 1.0)],
-    "hamiltonian": lambda rng: [(HamiltonianMove(Known(), np.ones(3) / 2, np.eye(3), rng, 1.8), 1.0)],
+    "hamiltonian": lambda rng: [(HamiltonianMove(Known(), np.ones(3) / 2, np.eye(3), rng), 1.0)],
     "mixed": lambda rng: KERNELS["multiple-try"](rng) + KERNELS["hamiltonian"](rng),
     "stretch": lambda rng: None,
 }

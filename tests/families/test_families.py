@@ -31,7 +31,7 @@ def cases(keep=lambda case: True):
 def over_log_lambda(family, mixing, z, times=lambda variance: 1.0):
     """∫ times(λ) p(z | λ) p(λ) dλ on a fine grid."""
     variance = np.exp(np.linspace(-60, 60, 240_001))
-    drift = family.rate * (0.5 - family.q) if hasattr(family, "q") else 0.0
+    drift = family.rate * (0.5 - family.q) if family.kinked else 0.0
     log_joint = stats.norm.logpdf(z, drift * variance, np.sqrt(variance)) + mixing.logpdf(variance)
     return integrate.trapezoid(times(variance) * np.exp(log_joint) * variance, np.log(variance))
 
@@ -76,7 +76,7 @@ def test_quantile_inverts_cdf_and_draws_follow_it(family, shape, oracle, mixing)
 def test_the_mixture_integrates_to_the_marginal_density(family, shape, oracle, mixing, z):
     marginal = over_log_lambda(family, mixing, z)
     assert family.log_density(np.array([z]), *shape)[0] == pytest.approx(np.log(marginal), abs=1e-6)
-    if hasattr(family, "q"):
+    if family.kinked:
         weight = marginal / over_log_lambda(family, mixing, z, lambda variance: variance)
     else:
         weight = over_log_lambda(family, mixing, z, np.reciprocal) / marginal

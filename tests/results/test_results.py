@@ -76,7 +76,8 @@ def test_the_tables_agree_with_each_other(result, errors):
 def test_rows_keep_their_labels(result):
     rows = result.augment()
     assert rows.index.equals(DATA.index) and np.isfinite(rows).all(axis=None)
-    np.testing.assert_allclose(rows.fitted + rows.residual, DATA.y)
+    X = np.column_stack([np.ones(len(DATA)), DATA.x, DATA.g == "b", DATA.g == "c"])
+    np.testing.assert_allclose(rows.residual, DATA.y - X @ result.params, atol=1e-10)
     np.testing.assert_allclose(rows.fitted, result.predict(DATA).estimate)
     assert rows.leverage.sum() == pytest.approx(4)
     assert rows.weight[(rows.residual / rows.scale).abs().idxmax()] <= rows.weight.median()
@@ -89,9 +90,15 @@ def test_prediction_intervals_hold_simulated_responses(result):
     assert result.predict(new.assign(x=[1, np.nan, 2]), interval="prediction").lower.isna().tolist() == [0, 1, 0]
 
 
+def test_no_property_starts_loo(monkeypatch):
+    posterior = rf.Model("y ~ x", family="student_t").sample(DATA, seed=1, ess=200)
+    monkeypatch.setattr("robfit.results.posterior.leave_one_out", lambda *_: pytest.fail("LOO was started"))
+    shown = {name: getattr(posterior, name) for name in dir(posterior) if name[0] != "_"}
+    assert shown["notes"] == [] and len(posterior.tidy(errors="robust")) == 4
+
+
 def test_a_result_survives_pickling(result):
-    if not isinstance(result.model.family, PowerExponential):
-        pd.testing.assert_frame_equal(pickle.loads(pickle.dumps(result)).tidy(), result.tidy())
+    pd.testing.assert_frame_equal(pickle.loads(pickle.dumps(result)).tidy(), result.tidy())
     assert "g[T.b]" in str(result)
 
 

@@ -1,0 +1,100 @@
+"""From a problem to draws from its posterior."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from robfit.bayes.modes import approximate
+from robfit.bayes.priors import resolve_priors
+from robfit.bayes.proposal import Proposal, Trial, adapt
+from robfit.bayes.sampler import Run, run_until_converged
+from robfit.bayes.space import Space
+from robfit.bayes.starts import elemental_starts, prior_starts
+from robfit.bayes.target import Target
+from robfit.core.prior import Prior
+from robfit.core.problem import Problem
+from robfit.core.shortcuts import quickest
+from robfit.errors import RobfitError
+from robfit.inference.collapse import collapsed_rows, find_collapse
+from robfit.inference.starts import find_starts
+from robfit.numerics.arrays import Array
+from robfit.numerics.runtime import progress_bar
+
+MOST_PARAMETERS = 600
+# A mode counts, in notes and in robust errors, if it holds this share of the first approximation.
+REAL_SHARE = 0.1
+
+
+@dataclass(frozen=True, eq=False)
+class Draws:
+    """A posterior's draws `theta` (draws, parameters) in whitened coordinates, and how they were made."""
+
+    theta: Array
+    run: Run
+    priors: tuple[Prior, ...]
+    seed: int
+    ess: int
+    progress: bool | None
+    #: The fitted proposal, weighed against the posterior.
+    trial: Trial
+    #: How many modes hold a real share, and the starts beyond the likelihood's own from which they were sought.
+    modes: int
+    further_starts: tuple[Array, ...]
+
+    @property
+    def u(self) -> Array:
+        """The same draws in the sampler's coordinates."""
+        return self.run.u.reshape(self.theta.shape)
+
+    def thinned(self, most: float) -> slice:
+        """At most this many draws, evenly spaced."""
+        return slice(None, None, int(np.ceil(len(self.theta) / max(most, 1))))
+
+
+def stream(seed: int, purpose: str) -> np.random.Generator:
+    """Random numbers of its own for each purpose, so that no result depends on what was asked before it."""
+    return np.random.default_rng([seed, *purpose.encode()])
+
+
+def sample(problem: Problem, *, seed: int, ess: int, moves: str, progress: bool | None) -> Draws:
+    """Find the modes, fit a proposal around them, and run emcee until it has converged."""
+    priors = resolve_priors(problem, problem.model.priors)
+    _refuse_improper(problem, priors)
+    space, rng = Space(problem.parameters, priors), stream(seed, "sampler")
+    starts = find_starts(problem)
+    further = (*elemental_starts(problem, priors, starts[0]), *prior_starts(problem, priors, starts[0]))
+    proposal = _first_proposal(problem, space, [*starts, *further])
+    target = Target(quickest(problem.likelihood, space.theta(proposal.sample(rng, 200))), space)
+    trial = adapt(target, proposal, rng)
+    with progress_bar(ess, f"sampling {problem.family.name}", " ESS", progress) as bar:
+        run = run_until_converged(target, trial, rng, ess, moves, bar)
+    theta, modes = space.theta(run.u.reshape(-1, space.size)), int((proposal.weights > REAL_SHARE).sum())
+    return Draws(theta, run, tuple(priors), seed, ess, progress, trial, modes, further)
+
+
+def _refuse_improper(problem: Problem, priors: Sequence[Prior]) -> None:
+    if len(priors) > MOST_PARAMETERS:
+        raise RobfitError(
+            f"the model has {len(priors):,} parameters, and the sampler takes at most {MOST_PARAMETERS}; use fewer "
+            "terms, or only the frequentist fit"
+        )
+    supports = [prior.support for prior in priors[problem.likelihood.layout.shapes]]
+    if collapse := find_collapse(problem, supports, gain=problem.likelihood.p):
+        raise RobfitError(f"the posterior is improper: {collapse[1]}")
+
+
+def _first_proposal(problem: Problem, space: Space, starts: Sequence[Array]) -> Proposal:
+    proposal = approximate(problem.likelihood, space, starts)
+    if proposal is None:
+        raise RobfitError(
+            "the posterior is zero wherever the data point; check that the priors are in the data's units"
+        )
+    for component in proposal.components:
+        rows = collapsed_rows(problem, space.theta(component.mean))
+        if rows.size:
+            raise RobfitError(
+                f"there is no posterior to sample: the fit passes exactly through "
+                f"{problem.design.name_rows(rows)}, and such ties collapse the scale to zero there"
+            )
+    return proposal
