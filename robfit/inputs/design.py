@@ -103,6 +103,11 @@ class Design:
             reasons[name] = reasons[f"location|{name}"] = f"was left out of the formula because {cause}"
         return reasons
 
+    @property
+    def net_response(self) -> Array:
+        """The response less any offset, which is what the coefficients explain."""
+        return self.y if self.location.offset is None else self.y - self.location.offset
+
     def log_jacobian(self) -> Array | None:
         """Per row, log |d response / d column|; None unless the response is monotone in one column."""
         return log_jacobian(self._response, self._sample)
@@ -157,7 +162,7 @@ class _Request:
     def _check_response_stays_left(self) -> None:
         """Refuse a model that explains the response by itself."""
         for role, side in self.sides.items():
-            for atom in side.atoms:
+            for atom in (*side.atoms, *side.offsets):
                 names = {variable.name for variable in variables(atom.node)}
                 if names.issuperset(self.outcomes):
                     raise RobfitError(

@@ -28,6 +28,7 @@ from robfit.inputs.expressions import (
     tokenize,
     unreadable,
     variables,
+    walk,
 )
 from robfit.inputs.functions import check_functions
 from robfit.inputs.limits import MAX_COLUMNS, check_size
@@ -49,9 +50,10 @@ class Atom(NamedTuple):
 
 @dataclass(frozen=True)
 class RightSide:
-    """The terms of a formula, each a tuple of positions in `atoms`."""
+    """The terms of a formula, each a tuple of positions in `atoms`, and its `offsets`, which are not terms."""
 
     atoms: tuple[Atom, ...]
+    offsets: tuple[Atom, ...]
     terms: tuple[tuple[int, ...], ...]
     intercept: bool
     variables: tuple[Variable, ...]
@@ -73,6 +75,8 @@ def parse_formula(formula: str, columns: tuple[str, ...], reserved: tuple[str, .
     response = _atom(tokens[: tildes[0]], formula, frozenset(columns))
     if not (used := variables(response.node)):
         raise RobfitError(f"the response in {excerpt(formula)} is not a column; name one, without quotes")
+    if any(map(_is_offset, walk(response.node))):
+        raise _misplaced_offset(response.name)
     reserved = (*reserved, *(variable.name for variable in used))
     return response, _right_side(tokens[tildes[0] + 1 :], formula, columns, reserved)
 
@@ -158,16 +162,45 @@ def _right_side(
     check_size(0, len(atoms), "use fewer columns")
     by_stand_in = dict(atoms.values())
     terms = _expand(" ".join(words), formula, by_stand_in)
-    kept = {word: k for k, word in enumerate(dict.fromkeys(word for term in terms for word in term))}
+    offsets = _offsets(terms, by_stand_in)
+    terms = [term for term in terms if not offsets.keys() & term]
     if not terms:
-        raise RobfitError(f"{excerpt(formula)} has no terms and no intercept; write ~ 1 for an intercept alone")
+        raise RobfitError(
+            f"{excerpt(formula)} has no terms and no intercept, and so no coefficient to estimate; "
+            "write ~ 1 for an intercept alone"
+        )
+    kept = {word: k for k, word in enumerate(dict.fromkeys(word for term in terms for word in term))}
     return RightSide(
         atoms=tuple(by_stand_in[word] for word in kept),
+        offsets=tuple(offsets.values()),
         terms=tuple(tuple(kept[word] for word in term) for term in terms if term),
         intercept=() in terms,
-        variables=_variables(by_stand_in[word] for word in kept),
-        removed=_variables(atom for word, atom in by_stand_in.items() if word not in kept),
+        variables=_variables(by_stand_in[word] for word in (*kept, *offsets)),
+        removed=_variables(atom for word, atom in by_stand_in.items() if word not in kept and word not in offsets),
         dotted=dotted,
+    )
+
+
+def _is_offset(node: Node) -> bool:
+    """Whether an expression is a call of offset()."""
+    return isinstance(node, Call) and node.function == "offset"
+
+
+def _offsets(terms: Sequence[tuple[str, ...]], atoms: dict[str, Atom]) -> dict[str, Atom]:
+    """The offsets, by their stand-ins. R adds one that is subtracted, and silently drops its interactions."""
+    offsets = {word: atom for word, atom in atoms.items() if any(map(_is_offset, walk(atom.node)))}
+    for word, atom in offsets.items():
+        _, *inner = walk(atom.node)
+        if any(map(_is_offset, inner)) or [term for term in terms if word in term] != [(word,)]:
+            raise _misplaced_offset(atom.name)
+    return offsets
+
+
+def _misplaced_offset(name: str) -> RobfitError:
+    """The error for an offset that is not a term of its own."""
+    return RobfitError(
+        f"cannot use {excerpt(name)} there: an offset is added on its own after the ~, and is never subtracted, "
+        "in an interaction or inside a function; put any arithmetic within it, as in y ~ x + offset(-2 * log(z))"
     )
 
 

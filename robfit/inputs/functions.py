@@ -244,6 +244,7 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     **{"factor": factor, "relevel": relevel, "interaction": interaction, "cut": cut},
     **{"ifelse": _ifelse, "poly": _poly, "bs": _bs, "ns": _ns},
     **{"c": _concatenate, "seq": _sequence, "quantile": _quantile},
+    "offset": _column,
     "range": _summary(lambda x: [x.min(), x.max()]),
     "!": lambda x: _compare(np.equal, _numbers(x), 0),
     "round": lambda x, digits=0: np.round(_numbers(x), int(digits)),
@@ -258,7 +259,6 @@ _ALIASES = {
 _COMMON = ("I", "log", "log10", "exp", "sqrt", "abs", "factor", "scale", "poly", "ns", "bs", "ifelse")
 _BASELINE = "levels are always compared with a baseline; choose it with reference={'column': 'level'}"
 _REFUSALS = {
-    "offset": "subtract the offset from the response, as in I(y - z) ~ x",
     "cbind": "fit one response at a time, and join predictors with +",
     "is.na": "rows with a missing value are dropped; fill the column in the data to keep them",
     **dict.fromkeys(["s", "te", "lo", "cr", "cc", "cs", "rcs"], "for a smooth curve write ns(x, df = 4)"),

@@ -61,9 +61,11 @@ class Terms:
     groups
         The columns of each of the formula's terms, the intercept aside. A term with none left is not here.
     variables
-        The data's columns that the terms use.
+        The data's columns that the terms and offsets use.
     dropped
         Why each aliased column of a factor or an interaction was left out, and each term that has no column left.
+    offset
+        (n,), finite: the sum of the formula's offsets, if it has any.
     """
 
     matrix: Array
@@ -73,6 +75,7 @@ class Terms:
     variables: tuple[str, ...]
     dropped: Mapping[str, str]
     recipe: Recipe = field(repr=False)
+    offset: Array | None = None
 
     def evaluate(self, frame: pd.DataFrame) -> Array:
         """The (m, p) matrix of new rows, transformed as the fitted rows were; NaN where one is incomplete.
@@ -84,6 +87,16 @@ class Terms:
             return matrix
         omissions.check(matrix, RowNames(as_frame(frame).index))
         return np.delete(matrix, omissions.relations.aliased, axis=1)
+
+    def evaluate_offset(self, frame: pd.DataFrame) -> Array | None:
+        """The (m,) offset of new rows, if the formula has one; NaN where a row is incomplete."""
+        if self.offset is None:
+            return None
+        complete, scope, name_rows = self._complete_rows(frame)
+        offset = np.full(len(complete), np.nan)
+        if complete.any():
+            offset[complete] = _offset(self.recipe.side, scope, name_rows)
+        return offset
 
     def estimable(self, frame: pd.DataFrame) -> Array:
         """The mask of new rows that need no dropped column, and no combination that interaction() did not meet."""
@@ -100,26 +113,31 @@ class Terms:
             estimable[estimable] = ~broken.any(axis=1)
         return estimable
 
-    def _every_column(self, frame: pd.DataFrame) -> Array:
-        """The matrix of new rows, with the dropped columns too."""
-        recipe, columns = self.recipe, Columns(as_frame(frame))
-        read = {variable: self._read(columns, variable) for variable in recipe.side.variables}
+    def _complete_rows(self, frame: pd.DataFrame) -> tuple[Array, Scope, RowNames]:
+        """The mask of new rows that lack no value, the variables in those rows, and their names."""
+        columns = Columns(as_frame(frame))
+        read = {variable: self._read(columns, variable) for variable in self.recipe.side.variables}
         complete = complete_rows(list(read.values()), len(columns.frame))
         rows = np.flatnonzero(complete)
-        if len(rows) == 0:
+        if not complete.all():
+            read = {variable: take(values, rows) for variable, values in read.items()}
+        return complete, Scope(read, deepcopy(self.recipe.states)), RowNames(columns.frame.index, rows)
+
+    def _every_column(self, frame: pd.DataFrame) -> Array:
+        """The matrix of new rows, with the dropped columns too."""
+        recipe = self.recipe
+        complete, scope, name_rows = self._complete_rows(frame)
+        if not complete.any():
             return np.full((len(complete), len(recipe.columns)), np.nan)
-        whole = len(rows) == len(complete)
-        name_rows = RowNames(columns.frame.index, rows)
-        scope = Scope(read if whole else {v: take(x, rows) for v, x in read.items()}, deepcopy(recipe.states))
         values = [evaluate_atom(atom, scope, name_rows) for atom in recipe.side.atoms]
         for k, value in enumerate(values):
             if isinstance(value, Factor):
                 values[k] = value.matched(recipe.atom_levels[k], recipe.side.atoms[k].name, name_rows)
-        matrix = _fill(recipe.columns, values, len(rows), name_rows)
-        if whole:
+        matrix = _fill(recipe.columns, values, complete.sum(), name_rows)
+        if complete.all():
             return matrix
         padded = np.full((len(complete), len(recipe.columns)), np.nan, order="F")
-        padded[rows] = matrix
+        padded[complete] = matrix
         return padded
 
     def _read(self, columns: Columns, variable: Variable) -> Values:
@@ -193,7 +211,17 @@ def build_terms(
         sample.calendars,
     )
     used = tuple(dict.fromkeys(name for group in members.values() for name in group))
-    return Terms(matrix, tuple(kept), side.intercept, groups, used, dropped, recipe)
+    offset = _offset(side, scope, sample.name_rows) if side.offsets else None
+    return Terms(matrix, tuple(kept), side.intercept, groups, used, dropped, recipe, offset)
+
+
+def _offset(side: RightSide, scope: Scope, name_rows: RowNames) -> Array:
+    """The sum of a formula's offsets, as a new array."""
+    with np.errstate(over="ignore"):
+        total = np.sum([np.asarray(evaluate_atom(atom, scope, name_rows)) for atom in side.offsets], axis=0)
+    if np.isinf(total).any():
+        raise not_finite(" + ".join(atom.name for atom in side.offsets), np.isinf(total), name_rows)
+    return total
 
 
 def _layout(

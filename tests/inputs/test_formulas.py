@@ -54,7 +54,6 @@ def test_an_interaction_of_factors_alone_has_full_rank(d, design):
         ("y ~ x > 4", r"I\(x > 4\)"),
         ("y ~ x + (1|g)", "random effects"),
         ("y ~ x | g", "several parts"),
-        ("y ~ x + offset(x)", r"I\(y - z\)"),
         ("cbind(y, x) ~ g", "one response"),
         ("y ~ s(x)", r"ns\(x, df = 4\)"),
         ("y ~ C(g, Treatment('b'))", "reference="),
