@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from math import prod
 
 import numpy as np
+import pandas as pd
 from scipy import linalg
 
-from robfit.inputs.factors import Factor
+from robfit.inputs.factors import Factor, cell_codes
 from robfit.inputs.rows import row_blocks
 from robfit.numerics.arrays import Array
 
@@ -42,26 +42,15 @@ class Relations:
         return broken
 
 
-def cell_codes(factors: Sequence[Factor]) -> tuple[Array, int]:
-    """Each row's cell in the table that crosses some factors, and the number of cells."""
-    shape = [len(factor.levels) for factor in factors]
-    return np.ravel_multi_index([factor.codes for factor in factors], shape), prod(shape)
-
-
 def find_relations(X: Array, crossings: Sequence[Sequence[Factor]], droppable: Array) -> Relations:
     """The `droppable` columns of X that earlier columns determine.
 
     Columns that are independent in some rows are independent in all, so a long design is judged on a few rows,
     which take in every cell of the `crossings`. Rows that break a relation found there are added, until none does.
     """
-    n, p = X.shape
-    every = np.arange(n)
-    rows = _spaced(every, p + _SPARE_ROWS)
+    rows = _spaced(np.arange(len(X)), X.shape[1] + _SPARE_ROWS)
     for factors in crossings:
-        codes, cells = cell_codes(factors)
-        last = np.zeros(cells, dtype=np.intp)
-        last[codes] = every
-        rows = np.union1d(rows, last)
+        rows = np.union1d(rows, pd.Series(cell_codes(factors)).drop_duplicates().index)
     while True:
         relations = _relations(X[rows], droppable)
         if not relations.aliased.size:

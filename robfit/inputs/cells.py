@@ -1,6 +1,17 @@
-"""What a file says of a cell beyond its value."""
+"""A cell as text, and what a file says of a cell beyond its value."""
 
 from dataclasses import dataclass
+from datetime import datetime, time
+from typing import Any
+
+
+def label(cell: Any) -> str:
+    """A cell or a level as text. 4, 4.0 and "4" are the same."""
+    if isinstance(cell, float):
+        return str(int(cell)) if cell.is_integer() and abs(cell) < 1e16 else repr(float(cell))
+    if isinstance(cell, datetime) and cell.time() == time():
+        return str(cell.date())
+    return str(cell)
 
 
 class Labelled(str):

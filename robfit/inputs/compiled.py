@@ -1,22 +1,16 @@
 """The calls to ReadStat and Arrow. They run in isolation, which starts quickly because pandas is not imported."""
 
 import io
+import re
 from collections.abc import Callable, Iterable
 from functools import partial
+from itertools import accumulate
 from typing import Any
 
 from robfit.errors import RobfitError
 from robfit.inputs.cells import Unreadable
-from robfit.inputs.filetypes import SAS, SAS_TRANSPORT, SPSS, SPSS_PORTABLE, STATA, FileType
+from robfit.inputs.filetypes import FileType
 from robfit.inputs.limits import check_table, check_unpacked
-
-READSTAT = {
-    STATA: "read_dta",
-    SPSS: "read_sav",
-    SPSS_PORTABLE: "read_por",
-    SAS: "read_sas7bdat",
-    SAS_TRANSPORT: "read_xport",
-}
 
 
 def load_readstat(
@@ -28,7 +22,7 @@ def load_readstat(
     def read(**options: Any) -> Any:
         if encoding:
             options["encoding"] = encoding
-        return getattr(pyreadstat, READSTAT[kind])(io.BytesIO(raw), output_format="dict", **options)
+        return getattr(pyreadstat, kind.readstat)(io.BytesIO(raw), output_format="dict", **options)
 
     try:
         about = read(metadataonly=True)[1]
@@ -40,9 +34,7 @@ def load_readstat(
         dated = partial(read, extra_date_formats=dates, extra_datetime_formats=moments)
         columns = _readable_columns(dated, about.column_names)
     except (pyreadstat.ReadstatError, UnicodeError) as error:
-        if "encoding" not in kind.options or not any(
-            word in str(error) for word in ("encoding", "character set", "codec")
-        ):
+        if "encoding" not in kind.options or not re.search("encoding|character set|codec", str(error)):
             raise
         raise RobfitError(
             f"its text cannot be decoded ({error}); name its encoding, as in encoding='latin1' (--encoding latin1)"
@@ -92,9 +84,7 @@ def load_feather(raw: bytes) -> Any:
 
 def _count(batches: Iterable[Any]) -> None:
     """Apply the limit one batch at a time, keeping none."""
-    size = 0
-    for batch in batches:
-        size += batch.get_total_buffer_size()
+    for size in accumulate(batch.get_total_buffer_size() for batch in batches):
         check_unpacked(size)
 
 

@@ -1,15 +1,16 @@
-"""Dates that are written as text."""
+"""Dates that are written as text, in a format that is found or that R's as.Date is given."""
 
 import re
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from robfit.errors import RobfitError
+from robfit.inputs.excerpts import excerpt, quote
 from robfit.inputs.factors import Factor
-from robfit.inputs.numerals import MISSING_NUMBERS
+from robfit.inputs.numerals import is_absent
 from robfit.inputs.rows import RowNames
 
 _MONTHS = "jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec"
@@ -27,10 +28,13 @@ _DATE = re.compile(
     r" ?(?P<half>[ap]m)? ?(?P<zone>Z|UTC|GMT|[-+]\d\d(?::?\d\d)?)?)?",
     re.IGNORECASE,
 )
-# Formats for the fields of a date, once they are separated by spaces.
+# Formats for the fields of a date, once they are separated by spaces and a month's name is cut to three letters.
 _CERTAIN = ("%Y %m %d", "%d %b %Y", "%b %d %Y", "%Y %b %d", "%d %b %y", "%b %d %y")
 _ORDERS = {"day": ("%d %m %Y", "%d %m %y"), "month": ("%m %d %Y", "%m %d %y"), "year": ("%y %m %d",)}
 _LEVELS_JUDGED = 200
+# Codes that R has and pandas lacks.
+_CODES = {"%F": "%Y-%m-%d", "%D": "%m/%d/%y", "%T": "%H:%M:%S", "%R": "%H:%M", "%e": "%d", "%h": "%b"}
+_TIME_OF_DAY = r"[T ]+\d\d?:\d\d.*$"
 
 
 class Calendar(NamedTuple):
@@ -49,19 +53,18 @@ def holds_dates(factor: Factor) -> bool:
     if not dated.any():
         return False
     counts = factor.counts()[:_LEVELS_JUDGED]
-    present = np.array([text.lower() not in MISSING_NUMBERS for text in judged])
+    present = np.array([not is_absent(text) for text in judged])
     return bool(2 * counts[dated].sum() >= counts[present].sum())
 
 
-def read_dates(
-    name: str, spelt: str, factor: Factor, name_rows: RowNames, first: str | None
-) -> tuple[pd.Series, str | None]:
-    """Each row's date, and which field comes `first` if that matters. A formula spells the column as `spelt`."""
+def read_dates(name: str, factor: Factor, name_rows: RowNames, first: str | None) -> tuple[pd.Series, str | None]:
+    """Each row's date, and which field comes `first` if that matters."""
+    spelt = quote(name)
     texts = pd.Series(factor.labels, dtype=object)
     parts = texts.str.extract(re.compile(f"^{_DATE.pattern}$", _DATE.flags)).fillna("")
-    fields = parts["date"].map(_fields)
+    fields = parts["date"].str.findall(_FIELD).str.join(" ")
     certain = _parse(fields, _CERTAIN)
-    present = ~texts.str.lower().isin(MISSING_NUMBERS)
+    present = ~texts.map(is_absent)
     open_cells = present & certain.isna()
     readings: dict[str | None, pd.Series] = {None: certain}
     if open_cells.any():
@@ -90,11 +93,6 @@ def read_dates(
                 f"factor({spelt}) for categories"
             )
     return pd.Series(factor.spread(moments.to_numpy(), np.datetime64("NaT", "us"))), first
-
-
-def _fields(date: str) -> str:
-    """A date's three fields between spaces, with a month's name cut to three letters."""
-    return " ".join(_FIELD.findall(date))
 
 
 def _possible_orders(dates: pd.Series) -> list[str]:
@@ -131,3 +129,42 @@ def _as_written(date: str, first: str) -> str:
     long_year = re.search(r"\d{4}", date) is not None
     codes = iter(_ORDERS[first][0 if long_year else -1].split())
     return re.sub(r"\d+", lambda _: next(codes), date)
+
+
+def _in_format(texts: Sequence[str], pattern: str) -> pd.Series:
+    """The dates of texts in one of R's formats, or NaT. As in R, a time after the date is passed over."""
+    known = re.sub("%.", lambda code: _CODES.get(code[0], code[0]), pattern)
+    if "%y" not in known.lower():
+        raise RobfitError(f"the date format {excerpt(pattern)} has no year; write it like '%d/%m/%Y'")
+    cells = pd.Series(texts, dtype=object)
+    if "%M" not in known:
+        cells = cells.str.replace(_TIME_OF_DAY, "", regex=True)
+    try:
+        dates = pd.to_datetime(cells, format=known, errors="coerce", utc=True)
+    except (ValueError, re.error):
+        raise RobfitError(f"cannot use the date format {excerpt(pattern)}; write it like '%d/%m/%Y'") from None
+    return dates.dt.tz_localize(None).dt.normalize()
+
+
+def read_formatted(name: str, factor: Factor, name_rows: RowNames, pattern: str) -> pd.Series:
+    """Each row's date, in a given format."""
+    dates = _in_format(factor.labels, pattern)
+    for code in np.flatnonzero(dates.isna() & (factor.counts() > 0)):
+        if not is_absent(text := factor.labels[code]):
+            raise RobfitError(
+                f"the column {name!r} has {excerpt(text)} in {name_rows(factor.codes == code)}, which is not "
+                f"a date in the format {excerpt(pattern)}; correct the cell or the format"
+            )
+    return pd.Series(factor.spread(dates.to_numpy(), np.datetime64("NaT", "us")))
+
+
+def as_date(x: Any, format: Any = None, origin: Any = None) -> Any:
+    """R's as.Date, in whole days since 1970-01-01. A column of dates is in days by the time that it gets here."""
+    if isinstance(x, str):
+        (day,) = _in_format([x if format else x.replace("/", "-")], format or "%Y-%m-%d")
+        if pd.isna(day):
+            raise RobfitError(f"{excerpt(x)} is not a date in the format {format or '%Y-%m-%d'!r}")
+        return float(day.toordinal() - pd.Timestamp(0).toordinal())
+    if isinstance(x, Factor | list):
+        raise RobfitError("it needs a column of the data, or one date in quotes")
+    return np.floor(x) if origin is None else np.floor(x) + as_date(origin)

@@ -3,7 +3,7 @@
 import csv
 import io
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import islice
 
@@ -16,19 +16,18 @@ from robfit.inputs.filetypes import mistaken
 from robfit.inputs.layout import (
     HEAD_ROWS,
     HEADER_OPTION,
-    Found,
-    Place,
+    Options,
     Row,
     count_remarks,
-    count_subheads,
     extent,
-    find_header,
+    finish,
     is_remark,
+    locate,
 )
-from robfit.inputs.numerals import is_ambiguous, is_number, proven_marks, settle
+from robfit.inputs.numerals import decimal_hints, is_ambiguous, is_number, proven_marks, settle
 
 _ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "cp1252"]
-_ENCODING_OPTION = "name its encoding, as in encoding='shift_jis' (--encoding shift_jis)"
+_ENCODING_REMEDY = "name its encoding, as in encoding='shift_jis' (--encoding shift_jis), or else save it as CSV"
 _LINE = re.compile(rb"[^\n]*\n|[^\n]+")
 _TAIL_LINES = 20
 # Before 3.1, pandas by default keeps 17 digits, leading zeros among them. Since then it deprecates the option.
@@ -45,25 +44,13 @@ def as_utf8(raw: bytes, encoding: str | None) -> bytes:
         encoding = encoding or chardet.detect(raw, max_bytes=len(raw), include_encodings=_ENCODINGS)["encoding"]
         try:
             text = raw.decode(encoding or "utf-8").removeprefix("\ufeff").encode()
-        except LookupError:
-            raise RobfitError(f"there is no encoding {encoding!r}; {_ENCODING_OPTION}") from None
         except UnicodeError:
-            raise mistaken(raw) or _not_text(encoding) from None
+            raise mistaken(raw) or RobfitError(f"it is not {encoding or 'plain'} text; {_ENCODING_REMEDY}") from None
         if b"\0" in text:
             line = text.count(b"\n", 0, text.index(b"\0")) + 1
-            raise mistaken(raw) or RobfitError(
-                f"its line {line} has a NUL character, which text does not; remove that, or {_ENCODING_OPTION}, "
-                "or, if it is in another format, save it as CSV"
-            )
+            raise mistaken(raw) or RobfitError(f"its line {line} has a NUL character; remove it, or {_ENCODING_REMEDY}")
         raw = text
     return raw.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in raw else raw
-
-
-def _not_text(encoding: str | None) -> RobfitError:
-    """The error for bytes that are not text in this encoding."""
-    return RobfitError(
-        f"it is not {encoding or 'plain'} text; {_ENCODING_OPTION}, or, if it is in another format, save it as CSV"
-    )
 
 
 @dataclass(frozen=True)
@@ -90,6 +77,10 @@ class _Text:
                 yield reader.line_num, [cell.strip() for cell in row]
         except csv.Error:
             raise _open_quote() from None
+
+    def sample(self) -> list[Row]:
+        """The first rows, less any empty ones."""
+        return [row for _, row in islice(self.rows(), HEAD_ROWS) if extent(row)]
 
     def after(self, lines: int) -> "_Text":
         """What follows the first lines."""
@@ -121,8 +112,8 @@ class _Text:
                     remedy = "quote any cell that holds a comma, decimal commas too"
                 raise RobfitError(
                     f"the table is {width} wide, but its line {self.start + line - 1} has {len(row)} "
-                    f"cell{'s' * (len(row) > 1)} ({self.sep.join(row)[:60]!r}); {remedy}. Or else say where "
-                    "the table lies: sep (--sep) is its separator, header (--header) the line of its column "
+                    f"{'cell' if len(row) == 1 else 'cells'} ({self.sep.join(row)[:60]!r}); {remedy}. Or else say "
+                    "where the table lies: sep (--sep) is its separator, header (--header) the line of its column "
                     "names, and footer (--footer) the number of last lines to leave out"
                 )
 
@@ -141,40 +132,33 @@ def _separator(data: bytes) -> str:
     return (dialect and dialect.delimiter) or "\t"
 
 
-def read_delimited(data: bytes, sep: str | None, decimal: str | None, place: Place, missing: Collection[str]) -> Found:
+def read_delimited(data: bytes, sep: str | None, options: Options) -> pd.DataFrame:
     """A text's table."""
-    whole, header = _Text(data, sep or _separator(data)), place.header
-    head = list(islice(whole.rows(), HEAD_ROWS + (header or 0) + (place.skip or 0)))
+    whole, header = _Text(data, sep or _separator(data)), options.header
+    head = list(islice(whole.rows(), HEAD_ROWS + (header or 0) + (options.skip or 0)))
     rows = [row for _, row in head]
     if header:
         header = next((i + 1 for i, (line, _) in enumerate(head) if line >= header), header)
-    at = find_header(rows[: HEAD_ROWS + (header or 0)], header, aligned=whole.sep == " ")
-    first = at + 1
-    if place.skip is None and first < len(rows) and re.fullmatch(r"[-=:+_]+", "".join(rows[first])):
-        first += 1
-    subheads = rows[first : first + count_subheads(rows[first:])] if place.skip is None else []
-    first = min(first + (place.skip or len(subheads)), len(rows))
-    body = whole.after(head[first - 1][0] if first else 0).without_footer(place.footer)
-    sample = [row for _, row in islice(body.rows(), HEAD_ROWS) if extent(row)]
-    if not sample:
-        raise RobfitError(f"it has no rows of data below its line {max(first, at + 1)}; {HEADER_OPTION}")
+    at, first, notes = locate(rows, header, options.skip, aligned=whole.sep == " ")
+    body = whole.after(head[first - 1][0] if first else 0).without_footer(options.footer)
+    if not (sample := body.sample()):
+        raise RobfitError(f"it has no rows of data below its line {first}; {HEADER_OPTION}")
+    above = head[at - 1] if at > 0 else (0, ())
     if at < 0:
-        return Found(_parse(body, max(map(extent, sample)), sample, decimal, missing), None, subheads)
+        return finish(_parse(body, max(map(extent, sample)), sample, options), None, notes, above, options.footer)
     names, title = list(rows[at]), next(whole.after(head[at][0] - 1).lines()).rstrip("\n")
-    above = head[at - 1] if at else (0, ())
-    if whole.sep == " ":
+    if body.sep == " ":
         names = _aligned_names(title, names, {len(row) for row in sample})
-    if whole.sep == " " and (cut := _cut_at_gutters(title, body, len(names))):
-        found = read_delimited(cut.encode(), "\t", decimal, Place(1, 0, 0), missing)
-        return found._replace(subheads=subheads, above=above)
-    notes = []
+    if body.sep == " " and (cut := _cut_at_gutters(title, body, len(names))):
+        names, body = cut
+        sample = body.sample()
     # R's write.table gives its row names no header. Unquoted and with commas, decimal commas are likelier.
-    if (whole.sep in " \t" or title.startswith('"')) and _has_row_names(sample, len(names)):
+    if (body.sep in " \t" or title.startswith('"')) and _has_row_names(sample, len(names)):
         _check_row_names(title, names, body, sample)
         names = ["", *names]
         notes.append(_ROW_NAMES_NOTE)
     width = max(extent(names), min(len(names), max(map(extent, sample))))
-    return Found(_parse(body, width, sample, decimal, missing), names, subheads, notes, above)
+    return finish(_parse(body, width, sample, options), names, notes, above, options.footer)
 
 
 def _aligned_names(title: str, words: list[str], widths: set[int]) -> list[str]:
@@ -209,8 +193,8 @@ def _check_row_names(title: str, names: list[str], body: _Text, sample: list[Row
     )
 
 
-def _cut_at_gutters(title: str, body: _Text, named: int) -> str | None:
-    """Aligned text as tab-separated, if its cells have spaces or are empty and its columns line up."""
+def _cut_at_gutters(title: str, body: _Text, named: int) -> tuple[list[str], _Text] | None:
+    """Aligned text's names and tab-separated rows, if cells have spaces or are empty and the columns line up."""
     if "  " not in title + "".join(islice(body.lines(), 20)) or '"' in title:
         return None
     widths = {len(row) for _, row in islice(body.rows(), 10_000) if row}
@@ -223,22 +207,17 @@ def _cut_at_gutters(title: str, body: _Text, named: int) -> str | None:
     empty = grid == ""
     if run_together or empty.iloc[0, 1:].any() or empty.iloc[1:].all().any() or grid.shape[1] < 2:
         return None
-    return grid.to_csv(sep="\t", header=False, index=False, lineterminator="\n")
+    rows = grid[1:].to_csv(sep="\t", header=False, index=False, lineterminator="\n")
+    return grid.iloc[0].tolist(), _Text(rows.encode(), "\t")
 
 
-def _decimal_hints(sample: list[Row], sep: str) -> dict[str, str]:
-    """The decimal mark by which to read 1,234 and 1.234, where the rest of the file settles it."""
-    marks = proven_marks(cell for row in sample[: max(10, 5_000 // len(sample[0]))] for cell in row)
-    hints = dict.fromkeys(".,", next(iter(marks))) if len(marks) == 1 else {}
-    if sep == "," or (sep != ";" and "," not in marks):
-        hints["."] = "."
-    return hints
-
-
-def _parse(body: _Text, width: int, sample: list[Row], decimal: str | None, missing: Collection[str]) -> pd.DataFrame:
+def _parse(body: _Text, width: int, sample: list[Row], options: Options) -> pd.DataFrame:
     """Read the rows of data. Pandas converts what it safely can, and the other columns are settled after."""
-    hints = {} if decimal else _decimal_hints(sample, body.sep)
-    mark = decimal or hints.get(".")
+    marks = proven_marks(cell for row in sample[: max(10, 5_000 // len(sample[0]))] for cell in row)
+    hints = decimal_hints(marks)
+    if body.sep == "," or (body.sep != ";" and "," not in marks):
+        hints["."] = "."
+    mark = options.decimal or hints.get(".")
     # Pandas refuses any line with too many cells but the first, which it would cut short with a warning.
     full = max(width, *(len(row) for _, row in islice(body.rows(), HEAD_ROWS)))
     doubtful = [] if mark else [j for row in sample for j, cell in enumerate(row) if is_ambiguous(cell)]
@@ -250,7 +229,7 @@ def _parse(body: _Text, width: int, sample: list[Row], decimal: str | None, miss
             index_col=False,
             dtype=dict.fromkeys(doubtful, object),
             decimal=mark if mark and mark != body.sep else ".",
-            na_values=list(missing),
+            na_values=list(options.missing),
             keep_default_na=False,
             skipinitialspace=True,
             low_memory=False,
@@ -272,9 +251,9 @@ def _parse(body: _Text, width: int, sample: list[Row], decimal: str | None, miss
         bare = re.compile(rf'(?m)^[ \t"{re.escape(body.sep)}]+$'.encode())
         filled, count = bare.subn(b"", body.stream().read())
         if count:
-            return _parse(replace(body, data=filled, offset=0), width, sample, decimal, missing)
+            return _parse(replace(body, data=filled, offset=0), width, sample, options)
     frame = frame.drop(columns=range(width, full))
     for j, dtype in enumerate(frame.dtypes):
         if dtype.kind == "O":
-            frame[j] = settle(frame[j], missing, decimal, hints)
+            frame[j] = settle(frame[j], options.missing, options.decimal, hints)
     return frame

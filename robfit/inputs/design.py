@@ -1,7 +1,7 @@
 """From a formula and a frame to the arrays that every estimator works on."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import product
 from math import prod
@@ -11,13 +11,12 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from robfit.errors import RobfitError, listing
-from robfit.inputs.columns import Columns, Values, column_for, quote
+from robfit.inputs.columns import Columns, Values, column_for
 from robfit.inputs.evaluation import Scope, level_states
-from robfit.inputs.excerpts import excerpt
+from robfit.inputs.excerpts import excerpt, quote
 from robfit.inputs.expressions import Variable, variables
-from robfit.inputs.factors import Factor
+from robfit.inputs.factors import Factor, cell_counts
 from robfit.inputs.formulas import Atom, RightSide, parse_formula, parse_scale
-from robfit.inputs.frames import as_frame
 from robfit.inputs.response import log_jacobian, response_values
 from robfit.inputs.sample import Sample, Survey
 from robfit.inputs.spellings import check_spellings
@@ -122,17 +121,16 @@ class _Request:
 
     def __init__(self, spec: Specification, frame: pd.DataFrame) -> None:
         _check_types(spec)
-        columns = Columns(as_frame(frame))
-        spec = _respelt(spec, columns.names)
-        self.reference = spec.reference or {}
-        self.reserved = tuple(name for name in (spec.weights, spec.cluster) if name is not None)
+        columns = Columns(frame)
+        self.reference = {column_for(str(name), columns.names): level for name, level in (spec.reference or {}).items()}
+        self.weights = None if spec.weights is None else Variable(column_for(spec.weights, columns.names), "number")
+        self.cluster = None if spec.cluster is None else Variable(column_for(spec.cluster, columns.names), "factor")
+        self.reserved = tuple(option.name for option in (self.weights, self.cluster) if option)
         self.response, self.location = parse_formula(spec.formula, columns.names, self.reserved)
         self.outcomes = tuple(variable.name for variable in variables(self.response.node))
         self.scale = None
         if spec.scale is not None:
             self.scale = parse_scale(spec.scale, columns.names, self.reserved + self.outcomes)
-        self.weights = None if spec.weights is None else Variable(spec.weights, "number")
-        self.cluster = None if spec.cluster is None else Variable(spec.cluster, "factor")
         self.sides = {"the formula": self.location} | ({"the scale formula": self.scale} if self.scale else {})
 
         users = dict.fromkeys(variables(self.response.node), "the formula")
@@ -151,8 +149,8 @@ class _Request:
                 if len(columns.members(option.name, role)) > 1:
                     raise RobfitError(f"{role} must be one column, but {option.name!r} has several")
                 users.setdefault(option, role)
-        for name in spec.reference or ():
-            columns.members(str(name), "reference")
+        for name in self.reference:
+            columns.members(name, "reference")
         self._check_response_stays_left()
         predictors = {variable for side in self.sides.values() for variable in side.variables}
         self.survey = Survey(
@@ -168,16 +166,6 @@ class _Request:
                     raise RobfitError(
                         f"{role} has the response among its predictors, in {excerpt(atom.name)}; remove that term"
                     )
-
-
-def _respelt(spec: Specification, names: Sequence[str]) -> Specification:
-    """A specification whose options spell their columns in the data's case."""
-    return replace(
-        spec,
-        weights=spec.weights and column_for(spec.weights, names),
-        cluster=spec.cluster and column_for(spec.cluster, names),
-        reference={column_for(str(name), names): level for name, level in (spec.reference or {}).items()},
-    )
 
 
 def _check_types(spec: Specification) -> None:
@@ -226,8 +214,9 @@ def build_design(spec: Specification, frame: pd.DataFrame, keep: Array | None = 
 
     location = terms(request.location, "the formula")
     scale = terms(request.scale, "the scale formula") if request.scale else None
+    weights = None
     if request.weights:
-        weights = np.asarray(sample.values[request.weights])
+        weights = np.array(sample.values[request.weights])
         check_weights(weights, request.weights.name, len(location.names), sample.name_rows)
     built = [location, scale] if scale else [location]
     _check_reference(reference, built)
@@ -244,7 +233,7 @@ def build_design(spec: Specification, frame: pd.DataFrame, keep: Array | None = 
         y=y,
         location=location,
         scale=scale,
-        weights=request.weights and np.array(sample.values[request.weights]),
+        weights=weights,
         cluster=request.cluster and _cluster_codes(request.cluster, sample),
         rows=sample.rows,
         index=index[sample.rows] if sample.n_dropped else index.copy(),
@@ -262,7 +251,7 @@ def _check_reference(reference: Mapping[str, object], built: Sequence[Terms]) ->
         if name not in factors:
             raise RobfitError(
                 f"reference names {name!r}, which is not a factor in the formula; add it there, as "
-                f"factor({quote(str(name))}) if it holds numbers, or take it out of reference"
+                f"factor({quote(name)}) if it holds numbers, or take it out of reference"
             )
 
 
@@ -288,12 +277,9 @@ def _detach(sample: Sample, built: Sequence[Terms]) -> None:
         if len(column) == 1 and column[0][1] is None
     }
     for variable, values in sample.values.items():
-        if isinstance(values, Factor):
-            sample.values[variable] = Factor(values.codes.copy(), values.levels, values.arranged)
-        elif variable in copies:
-            sample.values[variable] = copies[variable]
-        elif not values.flags.owndata or values.ndim == 1:
-            sample.values[variable] = values.copy()
+        # Factors and 2-D arrays were copied as they were read.
+        if isinstance(values, np.ndarray) and values.ndim == 1:
+            sample.values[variable] = copies[variable] if variable in copies else values.copy()
 
 
 def standard_scale(design: Design) -> str | None:
@@ -314,8 +300,9 @@ def standard_scale(design: Design) -> str | None:
     kept = [term for term in side.terms if _well_filled([splits[k] for k in term], len(design.y))]
     texts = [":".join(side.atoms[k].source for k in term) for term in kept]
     # The user's own column of ones would repeat the intercept.
-    ones = any(len(term) == 1 and any(len(split.levels) == 1 for split in splits[term[0]]) for term in kept)
-    return "~ " + " + ".join(["0"] * ones + texts) if kept else None
+    if any(len(term) == 1 and any(len(split.levels) == 1 for split in splits[term[0]]) for term in kept):
+        texts.insert(0, "0")
+    return "~ " + " + ".join(texts) if kept else None
 
 
 def _splits(values: Values) -> list[Factor]:
@@ -329,11 +316,8 @@ def _splits(values: Values) -> list[Factor]:
 def _well_filled(splits: Sequence[Sequence[Factor]], n: int) -> bool:
     """Whether every cell of a term has enough rows to estimate a scale."""
     for factors in product(*filter(None, splits)):
-        shape = [len(factor.levels) for factor in factors]
-        if prod(shape) * _FEWEST_FOR_A_SCALE > n:
+        if prod(len(factor.levels) for factor in factors) * _FEWEST_FOR_A_SCALE > n:
             return False
-        if factors:
-            cells = np.ravel_multi_index([factor.codes for factor in factors], shape)
-            if np.bincount(cells, minlength=prod(shape)).min() < _FEWEST_FOR_A_SCALE:
-                return False
+        if factors and cell_counts(factors).min() < _FEWEST_FOR_A_SCALE:
+            return False
     return True

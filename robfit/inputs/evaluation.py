@@ -59,8 +59,6 @@ class Scope:
 
     def evaluate(self, node: Node, source: str) -> Values:
         """The value of the expression `source` in each row."""
-        if isinstance(node, Variable):
-            return self.columns[node]
         try:
             with np.errstate(all="ignore"):
                 value = self._value(node)

@@ -1,5 +1,7 @@
 """How messages quote a formula, or a part of one, of any length."""
 
+import re
+
 # About a line of a terminal.
 _LONGEST = 80
 
@@ -16,3 +18,10 @@ def abridged(text: str, at: int = 0) -> str:
 def excerpt(text: str, at: int = 0) -> str:
     """The same in quotes."""
     return repr(abridged(text, at))
+
+
+def quote(name: str) -> str:
+    """A column's name as a formula must spell it."""
+    if re.fullmatch(r"[^\W\d][\w.]*", name) and name not in ("TRUE", "FALSE", "True", "False"):
+        return name
+    return "`" + name.replace("\\", "\\\\").replace("`", "\\`") + "`"

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 from robfit.errors import RobfitError
-from robfit.inputs.columns import Reading
+from robfit.inputs.columns import Reading, column_for
 from robfit.inputs.excerpts import excerpt
 
 _TOKEN = re.compile(
@@ -22,6 +22,7 @@ _TOKEN = re.compile(
 _SIGNS = {":": "@", "^": "**", "&": "and", "|": "or", "!": "not", "%%": "%", "%/%": "//", "%in%": "in", "−": "-"}
 _SHARED_SIGNS = {*"+-*/%<>=,()[]", "**", "//", "<=", ">=", "==", "!="}
 _TRUTH = {"TRUE": True, "FALSE": False, "True": True, "False": False}
+_CONSTANTS = {"T": True, "F": False, "pi": math.pi, "np.pi": math.pi, "Inf": math.inf, "NULL": None}
 _OPERATORS: dict[type[ast.AST], str] = {
     **{ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/", ast.Pow: "^", ast.Mod: "%%"},
     **{ast.FloorDiv: "%/%", ast.And: "&", ast.Or: "|", ast.Not: "!", ast.USub: "negative", ast.UAdd: "I"},
@@ -41,6 +42,11 @@ class Token(NamedTuple):
     text: str
     start: int
     end: int
+
+    @property
+    def word(self) -> str:
+        """The text without any quotes or backticks."""
+        return re.sub(r"\\([\\`'\"])", r"\1", self.text[1:-1]) if self.kind in ("quoted", "text") else self.text
 
 
 class Variable(NamedTuple):
@@ -87,7 +93,7 @@ def variables(node: Node) -> list[Variable]:
 
 
 def parse_expression(tokens: Sequence[Token], source: str, columns: frozenset[str]) -> Node:
-    """The tree of the expression `source`. A name in `columns` hides R's constants, such as T and pi."""
+    """The tree of the expression `source`. Its variables are spelt in the case of the `columns`."""
     words = []
     for i, token in enumerate(tokens):
         if token.kind != "sign":
@@ -130,11 +136,6 @@ def unreadable(source: str, reason: str, at: int = 0) -> RobfitError:
     )
 
 
-def _unquote(text: str) -> str:
-    """What stands between quotes or backticks."""
-    return re.sub(r"\\([\\`'\"])", r"\1", text[1:-1])
-
-
 class _Tree:
     """Turns Python's tree of stand-ins into nodes, accepting only arithmetic and calls by name."""
 
@@ -168,13 +169,14 @@ class _Tree:
     def leaf(self, token: Token) -> Node:
         if token.kind == "number":
             return Constant(float(token.text.removesuffix("L")))
-        if token.kind != "name":
-            return (Variable if token.kind == "quoted" else Constant)(_unquote(token.text))
+        if token.kind == "text":
+            return Constant(token.word)
         if token.text in _TRUTH:
             return Constant(_TRUTH[token.text])
-        if token.text in CONSTANTS and token.text not in self.columns:
-            return Constant(CONSTANTS[token.text])
-        return Variable(token.text)
+        # R's constants give way to a column of their name, and one that stands alone can only be a column.
+        if token.text in _CONSTANTS and token.text not in self.columns and len(self.tokens) > 1:
+            return Constant(_CONSTANTS[token.text])
+        return Variable(column_for(token.word, self.columns))
 
     def operation(self, op: ast.AST, operands: Sequence[ast.expr]) -> Node:
         sign, nodes = _OPERATORS[type(op)], tuple(map(self.node, operands))
@@ -188,7 +190,7 @@ class _Tree:
         name = _SYNONYMS.get(name, name)
         match name, arguments:
             case "Q", (Constant(str(column)),):
-                return Variable(column)
+                return Variable(column_for(column, self.columns))
         if name == "as.Date" and arguments:
             arguments = (self.dated(arguments, options), *arguments[1:])
         if name == "interaction":
@@ -211,9 +213,6 @@ class _Tree:
             case (_, []) | (Constant(str()), [Constant(str())]):
                 return column
         raise unreadable(self.source, "as.Date takes a column and a format in quotes, such as '%d/%m/%Y'")
-
-
-CONSTANTS = {"T": True, "F": False, "pi": math.pi, "np.pi": math.pi, "Inf": math.inf, "NULL": None}
 
 
 def _read_as(node: Node, reading: Reading) -> Node:

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import datetime, time
 from functools import cached_property
+from math import prod
 from numbers import Real
 from typing import Any
 
@@ -11,18 +11,10 @@ import numpy as np
 import pandas as pd
 
 from robfit.errors import RobfitError, listing, suggestion
+from robfit.inputs.cells import Labelled, label
 from robfit.inputs.collation import text_order
 from robfit.inputs.rows import RowNames
 from robfit.numerics.arrays import Array
-
-
-def label(level: Any) -> str:
-    """A level as it appears in a term's name. 4, 4.0 and "4" are the same level."""
-    if isinstance(level, float):
-        return str(int(level)) if level.is_integer() and abs(level) < 1e16 else repr(float(level))
-    if isinstance(level, datetime) and level.time() == time():
-        return str(level.date())
-    return str(level)
 
 
 def _sort_key(level: Any) -> tuple[int, Any]:
@@ -62,6 +54,12 @@ class Factor:
         """Whether the levels are true and false."""
         return len(self.levels) > 0 and all(isinstance(level, bool | np.bool_) for level in self.levels)
 
+    def label_codes(self) -> Array | None:
+        """Each row's code in its file, if the levels are value labels."""
+        if not self.levels or not all(isinstance(level, Labelled) for level in self.levels):
+            return None
+        return self.spread([level.code for level in self.levels], np.nan)
+
     def counts(self) -> Array:
         """The number of rows at each level."""
         return np.bincount(self.codes.astype(np.intp) + 1, minlength=len(self.levels) + 1)[1:]
@@ -69,6 +67,17 @@ class Factor:
     def spread(self, per_level: Any, missing: Any) -> Array:
         """Give each row its level's value."""
         return np.append(per_level, missing)[self.codes]
+
+    def __getitem__(self, rows: Array | slice) -> "Factor":
+        """Some of the rows."""
+        return Factor(self.codes[rows], self.levels, self.arranged)
+
+    def renamed(self, levels: list[Any]) -> "Factor":
+        """Give each level a new name. Levels of one name merge, and rows at a level named None become missing."""
+        if levels == self.levels:
+            return self
+        merged = Factor.from_values(np.fromiter(levels, dtype=object))
+        return Factor(self.spread(merged.codes, -1), merged.levels, self.arranged)
 
     def select(self, order: Sequence[int]) -> "Factor":
         """Keep the levels at these positions, in this order. Rows at other levels become missing."""
@@ -95,9 +104,8 @@ class Factor:
 
     def starting_at(self, level: Any, name: str) -> "Factor":
         """Make a level the baseline."""
-        factor = self.occupied()
-        first = factor.position(level, name)
-        return factor.select([first, *(i for i in range(len(factor.levels)) if i != first)])
+        first = self.position(level, name)
+        return self.select([first, *(i for i in range(len(self.levels)) if i != first)])
 
     def matched(self, levels: Sequence[Any], name: str, name_rows: RowNames) -> "Factor":
         """Code new rows by the levels that a model was fitted with."""
@@ -112,3 +120,14 @@ class Factor:
                 f"model was not fitted with; use one of its levels: {listing(repr(label(v)) for v in levels)}"
             )
         return Factor(codes, levels)
+
+
+def cell_codes(factors: Sequence[Factor]) -> Array:
+    """Each row's cell in the table that crosses some factors, in which the last varies fastest."""
+    return np.ravel_multi_index([f.codes for f in factors], [len(f.levels) for f in factors], mode="clip")
+
+
+def cell_counts(factors: Sequence[Factor]) -> Array:
+    """The number of rows in each cell, with an axis for each factor."""
+    shape = [len(factor.levels) for factor in factors]
+    return np.bincount(cell_codes(factors), minlength=prod(shape)).reshape(shape)

@@ -3,18 +3,20 @@
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import NamedTuple
 
 from robfit.errors import RobfitError, listing
 
 
 class FileType(NamedTuple):
-    """A format: its suffixes, a pattern for a file's first bytes, and the options that apply to it."""
+    """A format: its suffixes, a pattern for a file's first bytes, its options, and any reader in pyreadstat."""
 
     name: str
     suffixes: tuple[str, ...]
     signature: bytes
     options: tuple[str, ...] = ()
+    readstat: str = ""
 
     def begins(self, raw: bytes) -> bool:
         """Whether a file begins as those of this format do."""
@@ -34,11 +36,11 @@ R_DATA = FileType(
     rb"(RD[XAB][23]\n)?([XB]\n[\0\x02\x03]|A\r?\n[23]\r?\n)",
     ("table", "encoding"),
 )
-STATA = FileType("Stata", (".dta",), rb"<stata_dta>|[\x66-\x73][\x01\x02]\x01", ("encoding",))
-SPSS = FileType("SPSS", (".sav", ".zsav"), rb"\$FL[23]", ("encoding",))
-SPSS_PORTABLE = FileType("SPSS portable", (".por",), rb".{0,200}SPSS PORT FILE")
-SAS = FileType("SAS", (".sas7bdat",), rb"\0{12}\xc2\xea\x81\x60", ("encoding",))
-SAS_TRANSPORT = FileType("SAS transport", (".xpt",), rb"HEADER RECORD\*{7}LIB", ("encoding",))
+STATA = FileType("Stata", (".dta",), rb"<stata_dta>|[\x66-\x73][\x01\x02]\x01", ("encoding",), "read_dta")
+SPSS = FileType("SPSS", (".sav", ".zsav"), rb"\$FL[23]", ("encoding",), "read_sav")
+SPSS_PORTABLE = FileType("SPSS portable", (".por",), rb".{0,200}SPSS PORT FILE", (), "read_por")
+SAS = FileType("SAS", (".sas7bdat",), rb"\0{12}\xc2\xea\x81\x60", ("encoding",), "read_sas7bdat")
+SAS_TRANSPORT = FileType("SAS transport", (".xpt",), rb"HEADER RECORD\*{7}LIB", ("encoding",), "read_xport")
 PARQUET = FileType("Parquet", (".parquet", ".pq"), rb"PAR[1E]")
 FEATHER = FileType("Feather", (".feather", ".arrow"), rb"ARROW1|FEA1|\xff{4}")
 GZIP = FileType("gzip", (".gz",), rb"\x1f\x8b")
@@ -47,8 +49,16 @@ XZ = FileType("xz", (".xz",), rb"\xfd7zXZ\0")
 ZIP = FileType("zip", (".zip",), rb"PK(\x03\x04|\x05\x06)")
 
 _BINARY = (WORKBOOK, R_DATA, STATA, SPSS, SPSS_PORTABLE, SAS, SAS_TRANSPORT, PARQUET, FEATHER, GZIP, BZIP2, XZ, ZIP)
-BY_SUFFIX = {suffix: kind for kind in _BINARY for suffix in kind.suffixes}
+_UNSUPPORTED = {".json", ".jsonl", ".pkl", ".pickle", ".html", ".numbers", ".tar", ".zst", ".7z"}
 NO_MEMORY = "there is not enough memory to read it; unless it is damaged, save the part that you need"
+
+
+def file_type(path: Path) -> FileType:
+    """The format that a name's last suffix gives."""
+    suffix = path.suffix.lower()
+    if suffix in _UNSUPPORTED:
+        raise RobfitError(f"{suffix} files are not supported; save the table as CSV, or pass a data frame")
+    return next((kind for kind in _BINARY if suffix in kind.suffixes), TEXT)
 
 
 def mistaken(raw: bytes) -> RobfitError | None:

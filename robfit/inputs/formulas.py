@@ -16,10 +16,8 @@ from formulaic.parser import DefaultFormulaParser, DefaultOperatorResolver
 from formulaic.parser.types import Operator, OrderedSet, Term
 
 from robfit.errors import RobfitError
-from robfit.inputs.columns import column_for, quote
-from robfit.inputs.excerpts import abridged, excerpt
+from robfit.inputs.excerpts import abridged, excerpt, quote
 from robfit.inputs.expressions import (
-    CONSTANTS,
     Call,
     Node,
     Token,
@@ -95,21 +93,11 @@ def _atom(tokens: Sequence[Token], formula: str, columns: frozenset[str]) -> Ato
     source = formula[tokens[0].start : tokens[-1].end]
     braced = tokens[0].text == "{" and tokens[-1].text == "}"
     node = parse_expression(tokens[1:-1] if braced else tokens, source, columns)
-    if len(tokens) == 1 and source in CONSTANTS:
-        node = Variable(source)
     check_functions(node, source)
-    atom = _column_atom(node.name) if isinstance(node, Variable) else Atom(node, source, source)
-    return atom._replace(node=_respelt(atom.node, columns))
-
-
-def _respelt(node: Node, columns: frozenset[str]) -> Node:
-    """An expression with its columns spelt in the data's case."""
-    if isinstance(node, Variable):
-        return node._replace(name=column_for(node.name, columns))
-    if isinstance(node, Call):
-        arguments = tuple(_respelt(argument, columns) for argument in node.arguments)
-        return Call(node.function, arguments, tuple((key, _respelt(value, columns)) for key, value in node.options))
-    return node
+    if not isinstance(node, Variable):
+        return Atom(node, source, source)
+    # A bare column keeps the case in which it is written.
+    return _column_atom(tokens[0].word if len(tokens) == 1 else node.name)._replace(node=node)
 
 
 def _column_atom(name: str) -> Atom:
@@ -233,7 +221,7 @@ def _check_sign(tokens: Sequence[Token], i: int, depth: int, formula: str) -> No
             f"name in backticks, as in `{text}`"
         )
     if token.kind == "text":
-        raise RobfitError(f"{shown} has the quoted text {text}; write {quote(abridged(token.text[1:-1]))}")
+        raise RobfitError(f"{shown} has the quoted text {text}; write {quote(abridged(token.word))}")
     if token.text in ("<", ">", "<=", ">=", "==", "!="):
         raise RobfitError(f"{shown} has a comparison among its terms; put it in I(), as in I(x > 4)")
     if token.text not in _OPERATORS:
@@ -323,8 +311,9 @@ def codings(
     numeric_parts = {frozenset(term) - factors for term in terms if factors.intersection(term)}
     if involved := [term for term in terms if frozenset(term) - factors in numeric_parts]:
         sample = {f"v{k}": pd.Categorical(["a", "b"]) if k in factors else [0.0, 1.0] for t in involved for k in t}
-        texts = ["1"] * intercept + [":".join(f"v{k}" for k in term) for term in involved]
-        matrix = Formula(texts, _ordering="none").get_model_matrix(pd.DataFrame(sample), output="numpy")
+        texts = [":".join(f"v{k}" for k in term) for term in involved]
+        formula = Formula(["1", *texts] if intercept else texts, _ordering="none")
+        matrix = formula.get_model_matrix(pd.DataFrame(sample), output="numpy")
         for term, entry in zip(involved, matrix.model_spec.structure[intercept:], strict=True):
             coded[term] = tuple(
                 tuple((int(part.factor.expr[1:]), part.reduced) for part in scoped.factors)

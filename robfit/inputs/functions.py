@@ -1,5 +1,6 @@
 """The functions that a formula may call, with R's meanings."""
 
+import math
 from collections.abc import Callable
 from functools import partial, reduce
 from typing import Any
@@ -9,13 +10,13 @@ from formulaic import transforms
 
 from robfit.errors import RobfitError, suggestion
 from robfit.inputs.columns import Values
-from robfit.inputs.date_formats import as_date
+from robfit.inputs.dates import as_date
 from robfit.inputs.excerpts import abridged, excerpt
 from robfit.inputs.expressions import Call, Node, Variable, walk
 from robfit.inputs.factors import Factor
 from robfit.inputs.levels import State, cut, factor, interaction, relevel
 from robfit.inputs.limits import MAX_COLUMNS, check_size
-from robfit.inputs.splines import b_spline, natural_spline, place_knots
+from robfit.inputs.splines import b_splines, natural_spline, place_knots
 from robfit.numerics.arrays import Array
 
 # R's seq lets its last step overshoot by this share of a step.
@@ -105,8 +106,7 @@ def _poly(x: Any, degree: Any = 1, *, raw: bool = False, state: State) -> Array:
     degree = _width(degree, x, state)
     # Orthogonal polynomials do not depend on the units, and in these their norms cannot overflow.
     unit = state.setdefault("unit", 1.0 if raw else np.ptp(x))
-    basis = transforms.poly(x / unit, degree, raw=raw, _state=state)
-    return np.asarray(basis)
+    return np.asarray(transforms.poly(x / unit, degree, raw=raw, _state=state))
 
 
 def _vector(values: Any) -> Array:
@@ -143,7 +143,7 @@ def _bs(
     """R's bs."""
     x = _column(x)
     degree = _width(degree, x, state)
-    return b_spline(x, _knots(x, df, degree + bool(intercept), knots, Boundary_knots, state), degree, intercept)
+    return b_splines(_knots(x, df, degree + bool(intercept), knots, Boundary_knots, state), degree, intercept)(x)
 
 
 def _ns(
@@ -202,7 +202,7 @@ def _summary(function: Callable[..., Any]) -> Callable[..., Any]:
     return remembered
 
 
-def _log(x: Any, base: Any = np.e) -> Array:
+def _log(x: Any, base: Any = math.e) -> Array:
     """R's log."""
     return np.log(_numbers(x)) / np.log(_numbers(base))
 

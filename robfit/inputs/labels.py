@@ -5,11 +5,9 @@ from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
-from robfit.inputs.cells import Labelled
-from robfit.inputs.factors import Factor, label
+from robfit.inputs.cells import Labelled, label
 
 
 def with_labels(values: pd.Series, labels: Mapping[Any, str | None]) -> pd.Series:
@@ -28,10 +26,3 @@ def with_labels(values: pd.Series, labels: Mapping[Any, str | None]) -> pd.Serie
         level.code = float(code)
         levels.append(level)
     return pd.Series(pd.Categorical.from_codes(positions, pd.Index(levels, dtype=object)), index=values.index)
-
-
-def label_codes(factor: Factor) -> np.ndarray | None:
-    """Each row's code, if the levels are value labels."""
-    if not factor.levels or not all(isinstance(level, Labelled) for level in factor.levels):
-        return None
-    return factor.spread([level.code for level in factor.levels], np.nan)

@@ -10,8 +10,8 @@ import numpy as np
 import pandas as pd
 
 from robfit.errors import RobfitError, listing
-from robfit.inputs.factors import label
-from robfit.inputs.numerals import DRESSED_NUMBER, MISSING_NUMBERS, PLACEHOLDER, is_number
+from robfit.inputs.cells import label
+from robfit.inputs.numerals import DRESSED_NUMBER, PLACEHOLDER, is_absent, is_number
 
 Row = Sequence[Any]
 """A line's cells, with "" for an empty one."""
@@ -22,6 +22,7 @@ HEADER_OPTION = "give the line of the column names as header=N (--header N), or 
 _SUMMARY = re.compile(r"(grand |sub)?totals?|sum|summe|gesamt|mean|average|all|overall", re.IGNORECASE)
 _NOTE = re.compile(r"(notes?|sources?):", re.IGNORECASE)
 _UNIT = re.compile(r"\(.*\)|\[.*\]")
+_RULE = re.compile(r"[-=:+_]+")
 # Survey tools write two rows under the names, and data loggers up to three.
 MOST_SUBHEADS = 4
 NOTES = "robfit notes"
@@ -30,25 +31,14 @@ ABOVE = "robfit line above"
 """The key of the number and the cells of the line above the one taken as the names, which may be the true header."""
 
 
-class Place(NamedTuple):
-    """The user's word on where the table lies: the line of its names, and the rows to leave out below and last."""
+class Options(NamedTuple):
+    """The user's word on a text or a sheet, as `read_table` takes it."""
 
     header: int | None
     skip: int | None
     footer: int | None
-
-
-class Found(NamedTuple):
-    """A table with its columns numbered, their names, the rows passed over under those, and any other note.
-
-    `above` is the number of the line above the names, and its cells.
-    """
-
-    frame: pd.DataFrame
-    names: Row | None
-    subheads: Sequence[Row] = ()
-    notes: Sequence[str] = ()
-    above: tuple[int, Row] = (0, ())
+    decimal: str | None
+    missing: frozenset[str]
 
 
 def extent(row: Row) -> int:
@@ -64,17 +54,47 @@ def is_remark(row: Row) -> bool:
     return first.startswith("#") and not first.startswith("#N/A") and not any(map(is_number, row))
 
 
+def _words(row: Row) -> list[str]:
+    """A row's cells that are not empty, as text."""
+    return [label(cell) for cell in row if cell != ""]
+
+
 def _filled(row: Row) -> int:
     """The number of a row's cells that are not empty."""
-    return sum(cell != "" for cell in row)
+    return len(row) - row.count("")
 
 
 def _number_or_gap(cell: Any) -> bool:
     """Whether a cell could belong to a column of numbers."""
-    return is_number(cell) or str(cell).lower() in MISSING_NUMBERS
+    return is_number(cell) or is_absent(cell)
 
 
-def find_header(rows: Sequence[Row], header: int | None, aligned: bool = False) -> int:
+def _numeric_columns(rows: Sequence[Row]) -> list[int]:
+    """The columns that have a number in most of these rows."""
+    votes = Counter(j for row in rows for j, cell in enumerate(row) if is_number(cell))
+    return [j for j, count in votes.items() if 2 * count > len(rows)]
+
+
+def locate(
+    rows: Sequence[Row], header: int | None, skip: int | None, aligned: bool = False
+) -> tuple[int, int, list[str]]:
+    """The positions of the row of names (-1 for none) and of the first row of data, and a note on any between."""
+    at = _find_header(rows[: HEAD_ROWS + (header or 0)], header, aligned)
+    first = at + 1
+    if skip is not None:
+        return at, min(first + skip, len(rows)), []
+    if first < len(rows) and _RULE.fullmatch("".join(_words(rows[first]))):
+        first += 1
+    subheads = rows[first : first + _count_subheads(rows[first : first + HEAD_ROWS])]
+    shown = [repr(", ".join(_words(row))[:40]) for row in subheads if extent(row)]
+    note = (
+        f"Left out what stands between the file's column names and its numbers: {listing(shown)}; "
+        "skip=0 (--skip 0) would take it as data."
+    )
+    return at, first + len(subheads), [note] if shown else []
+
+
+def _find_header(rows: Sequence[Row], header: int | None, aligned: bool) -> int:
     """The position of the row of column names, or -1 for none. `header` is the user's, counted from 1."""
     lines = [i for i, row in enumerate(rows) if extent(row) and not is_remark(row)]
     if not lines:
@@ -85,8 +105,7 @@ def find_header(rows: Sequence[Row], header: int | None, aligned: bool = False) 
         return header - 1
     body = [rows[i] for i in lines[len(lines) // 2 :][:20]]
     width = median_low(map(_filled, body))
-    votes = Counter(j for row in body for j, cell in enumerate(row) if is_number(cell))
-    numeric = [j for j, count in votes.items() if 2 * count > len(body)]
+    numeric = _numeric_columns(body)
     usual = median_low(sum(map(_number_or_gap, row)) for row in body)
 
     def is_data(row: Row) -> bool:
@@ -122,19 +141,17 @@ def find_header(rows: Sequence[Row], header: int | None, aligned: bool = False) 
 
 def _numeric_header(rows: Sequence[Row], i: int) -> int:
     """Accept names such as "country, 2019, 2020", but not a row of data."""
-    cells = [label(cell) for cell in rows[i] if cell != ""]
+    cells = _words(rows[i])
     numbers = [cell for cell in cells if is_number(cell)]
     if is_number(cells[0]) or not all(map(str.isdigit, numbers)) or len(set(cells)) < len(cells):
         raise RobfitError(f"its line {i + 1} holds data, with no column names above it; {HEADER_OPTION}")
     return i
 
 
-def count_subheads(rows: Sequence[Row]) -> int:
+def _count_subheads(rows: Sequence[Row]) -> int:
     """How many of the rows under the header describe the columns, with units or questions, and are not data."""
     first = next((i for i, row in enumerate(rows[: MOST_SUBHEADS + 1]) if any(map(is_number, row))), 0)
-    body = list(filter(extent, rows[first:]))[:20]
-    votes = Counter(j for row in body for j, cell in enumerate(row) if is_number(cell))
-    numeric = [j for j, count in votes.items() if 2 * count > len(body)]
+    numeric = _numeric_columns(list(filter(extent, rows[first:]))[:20])
     count = 0
     for i, row in enumerate(rows[:first], start=1):
         cells = [str(row[j]) for j in numeric if j < len(row) and not _number_or_gap(row[j])]
@@ -143,18 +160,6 @@ def count_subheads(rows: Sequence[Row]) -> int:
         if len(cells) > 1 and words:
             count = i
     return count
-
-
-def notes_on(found: Found) -> list[str]:
-    """Sentences on what was assumed of a file's layout."""
-    shown = [", ".join(label(cell) for cell in row if cell != "")[:40] for row in found.subheads if extent(row)]
-    if not shown:
-        return list(found.notes)
-    return [
-        f"Left out what stands between the file's column names and its numbers: {listing(map(repr, shown))}; "
-        "skip=0 (--skip 0) would take it as data.",
-        *found.notes,
-    ]
 
 
 def count_remarks(tail: Sequence[Row], aligned: bool = False) -> int:
@@ -172,7 +177,22 @@ def count_remarks(tail: Sequence[Row], aligned: bool = False) -> int:
     return count
 
 
-def name_columns(frame: pd.DataFrame, names: Row | None) -> pd.DataFrame:
+def finish(
+    frame: pd.DataFrame, names: Row | None, notes: list[str], above: tuple[int, Row], footer: int | None
+) -> pd.DataFrame:
+    """Name a table's numbered columns, and keep for models the `notes` and the line `above` the names."""
+    frame = _name_columns(frame, names)
+    if footer is None:
+        _refuse_totals(frame)
+    if notes:
+        frame.attrs[NOTES] = notes
+    line, cells = above
+    if len(words := _words(cells)) > 1:
+        frame.attrs[ABOVE] = (line, words)
+    return frame
+
+
+def _name_columns(frame: pd.DataFrame, names: Row | None) -> pd.DataFrame:
     """Name the columns, dropping empty unnamed ones and taking R's unnamed first column as row names."""
     texts = [re.sub(r"^Unnamed: \d+$", "", " ".join(label(name).split())) for name in names or ()]
     texts += [""] * (frame.shape[1] - len(texts))
@@ -193,7 +213,7 @@ def with_row_names(frame: pd.DataFrame, names: pd.Index) -> pd.DataFrame:
     return frame.set_axis(names.rename(None), axis=0)
 
 
-def refuse_totals(frame: pd.DataFrame) -> None:
+def _refuse_totals(frame: pd.DataFrame) -> None:
     """Refuse a table that ends in a row of totals or means, which would pass for an observation."""
     for i in range(max(2, len(frame) - 3), len(frame)):
         cells = [frame.index[i], *frame.iloc[i]]

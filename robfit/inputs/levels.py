@@ -1,13 +1,13 @@
 """R's functions that make factors. Each keeps in its `state` what new rows must share with the fitted ones."""
 
-from collections.abc import Sequence
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
 from robfit.errors import RobfitError, listing
-from robfit.inputs.factors import Factor, label
+from robfit.inputs.cells import label
+from robfit.inputs.factors import Factor, cell_codes
 from robfit.inputs.limits import check_size
 from robfit.numerics.arrays import Array
 
@@ -27,22 +27,17 @@ def _as_factor(x: Any) -> Factor:
     return Factor.from_values(np.asarray(x, dtype=np.float64))
 
 
-def _labelled(codes: Array, labels: Sequence[Any]) -> Factor:
-    """A factor whose codes stand for these labels. Equal labels are one level."""
-    merged = Factor.from_values(np.array([label(text) for text in labels], dtype=object))
-    return Factor(Factor(codes, labels).spread(merged.codes, -1), merged.levels)
-
-
-def _labels_for(levels: Sequence[str], labels: Any) -> list[Any]:
-    """A label for each level. A single one is numbered, as in R."""
-    labels = labels if isinstance(labels, list) else [labels]
-    if len(labels) == 1 < len(levels):
-        return [f"{label(labels[0])}{i + 1}" for i in range(len(levels))]
-    if len(labels) != len(levels):
-        raise RobfitError(
-            f"it has {len(labels)} labels for the {len(levels)} levels {listing(map(repr, levels))}; give one for each"
-        )
-    return labels
+def _labelled(found: Factor, labels: Any) -> Factor:
+    """A factor with `labels`, if any, for its levels. Equal ones are one level; a single one is numbered, as in R."""
+    if labels is None:
+        return found
+    labels, count = labels if isinstance(labels, list) else [labels], len(found.levels)
+    if len(labels) == 1 < count:
+        labels = [f"{label(labels[0])}{i + 1}" for i in range(count)]
+    if len(labels) != count:
+        levels = listing(map(repr, found.labels))
+        raise RobfitError(f"it has {len(labels)} labels for the {count} levels {levels}; give one for each")
+    return found.renamed([label(text) for text in labels])
 
 
 def factor(x: Any, levels: Any = None, labels: Any = None, *, ordered: bool = False, state: State) -> Factor:
@@ -62,9 +57,7 @@ def factor(x: Any, levels: Any = None, labels: Any = None, *, ordered: bool = Fa
             raise RobfitError(f"the data has the level {text!r}; add it to levels")
     position = {text: i for i, text in enumerate(wanted)}
     codes = found.spread([position.get(text, -1) for text in found.labels], -1)
-    if labels is None:
-        return Factor(codes, list(wanted.values()))
-    return _labelled(codes, _labels_for(list(wanted), labels))
+    return _labelled(Factor(codes, list(wanted.values())), labels)
 
 
 def relevel(x: Any, ref: Any, *, state: State) -> Factor:
@@ -75,8 +68,7 @@ def relevel(x: Any, ref: Any, *, state: State) -> Factor:
     found = found if found.arranged else found.occupied()
     if not state:
         state["baseline"] = found.labels[_reference(found, ref)]
-    first = found.labels.index(state["baseline"])
-    return found.select([first, *(i for i in range(len(found.levels)) if i != first)])
+    return found.starting_at(state["baseline"], "the column")
 
 
 def _reference(found: Factor, ref: Any) -> int:
@@ -96,10 +88,8 @@ def interaction(*columns: Any, drop: bool = False, sep: str = ".", lex_order: bo
     if not columns:
         raise RobfitError("it needs columns to combine")
     factors = [_as_factor(column).occupied() for column in columns]
-    slowest_first = factors if lex_order else factors[::-1]
-    shape = [len(found.levels) for found in slowest_first]
-    codes = np.ravel_multi_index([found.codes for found in slowest_first], shape, mode="clip")
-    cells, first, codes = np.unique(codes, return_index=True, return_inverse=True)
+    crossed = cell_codes(factors if lex_order else factors[::-1])
+    cells, first, codes = np.unique(crossed, return_index=True, return_inverse=True)
     check_size(0, len(cells), "combine fewer columns, or merge their levels")
     labels = [str(sep).join(found.labels[found.codes[row]] for found in factors) for row in first]
     if len(set(labels)) < len(labels):
@@ -132,8 +122,7 @@ def cut(
         raise RobfitError(f"{outside[0]:g} is in none of its intervals; widen the breaks, or set include.lowest = TRUE")
     if isinstance(labels, bool):
         raise RobfitError("labels must be a list, as in labels = c('low', 'high')")
-    names = _intervals(limits, int(dig_lab), right, include_lowest)
-    return _labelled(codes, names if labels is None else _labels_for(names, labels))
+    return _labelled(Factor(codes, _intervals(limits, int(dig_lab), right, include_lowest)), labels)
 
 
 def _breaks(x: Array, breaks: Any) -> Array:

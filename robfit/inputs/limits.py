@@ -21,19 +21,16 @@ def check_size(rows: int, columns: int, cause: str) -> None:
         )
 
 
-def check_unpacked(size: int) -> None:
+def check_unpacked(size: int, what: str = "it unpacks") -> None:
     """Refuse a file that unpacks to too many bytes."""
     if size > MAX_UNPACKED_BYTES:
         raise RobfitError(
-            f"it unpacks to more than the limit of {MAX_UNPACKED_BYTES / 1e9:g} GB; if it really holds so "
+            f"{what} to more than the limit of {MAX_UNPACKED_BYTES / 1e9:g} GB; if it really holds so "
             "much, save the part that you need, or give it as uncompressed text or as a data frame"
         )
 
 
 def check_table(rows: int, columns: int) -> None:
     """Refuse a file whose table, by the file's own account, would unpack to too many bytes."""
-    if rows * columns * _BYTES_A_CELL > MAX_UNPACKED_BYTES:
-        raise RobfitError(
-            f"it declares at least {rows:,} rows by {columns:,} columns, which unpack to more than the limit of "
-            f"{MAX_UNPACKED_BYTES / 1e9:g} GB; save the part that you need, or give it as a data frame"
-        )
+    declared = f"it declares at least {rows:,} rows by {columns:,} columns, which unpack"
+    check_unpacked(rows * columns * _BYTES_A_CELL, declared)

@@ -3,15 +3,17 @@
 import re
 import sys
 from collections.abc import Collection, Iterable
+from decimal import Decimal
+from numbers import Real
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from robfit.inputs.factors import Factor, label
+from robfit.inputs.cells import label
 
 # Among numbers these can only mean "missing". Among words, "None" or "null" may be a level.
-MISSING_NUMBERS = frozenset({"", ".", "na", "n/a", "#n/a", "nan", "<na>", "null"})
+_MISSING_NUMBERS = frozenset({"", ".", "na", "n/a", "#n/a", "nan", "<na>", "null"})
 
 _PLAIN = re.compile(r"[-+−]?(?:(?:\d+\.?\d*|\.\d+)(?:e[-+−]?\d+)?|inf|infinity)", re.IGNORECASE)
 _SPELLINGS = {
@@ -31,11 +33,20 @@ class Ambiguous(str):
     """A cell such as 1,234 that nothing in its file settles. A model that uses its column is refused."""
 
 
-def plain_number(cell: str) -> float | None:
+def is_absent(cell: object) -> bool:
+    """Whether a cell among numbers stands for a missing one."""
+    return str(cell).lower() in _MISSING_NUMBERS
+
+
+def plain_number(cell: object) -> float | None:
     """The number in a cell with no ornament: NaN if it is missing, None if it is something else."""
+    if isinstance(cell, Real | Decimal | np.bool_):
+        return float(cell)
+    if not isinstance(cell, str) or isinstance(cell, Ambiguous):
+        return None
     if _PLAIN.fullmatch(cell):
         return float(cell.replace("−", "-"))
-    return np.nan if cell.lower() in MISSING_NUMBERS else None
+    return np.nan if is_absent(cell) else None
 
 
 def spelt_number(cell: str, mark: str) -> float | None:
@@ -62,11 +73,13 @@ def is_ambiguous(cell: str) -> bool:
 
 def proven_marks(cells: Iterable[Any]) -> set[str]:
     """The decimal marks that some cell can only be read with."""
-    marks = set()
-    for cell in cells:
-        if isinstance(cell, str) and len(fit := [m for m in ".," if _SPELLINGS[m].fullmatch(cell)]) == 1:
-            marks.update(fit)
-    return marks
+    fits = ([mark for mark in ".," if _SPELLINGS[mark].fullmatch(cell)] for cell in cells if isinstance(cell, str))
+    return {marks[0] for marks in fits if len(marks) == 1}
+
+
+def decimal_hints(marks: set[str]) -> dict[str, str]:
+    """The decimal mark by which to read 1,234 and 1.234, if a file's cells prove just one of the `marks`."""
+    return dict.fromkeys(".,", *marks) if len(marks) == 1 else {}
 
 
 def settle(column: pd.Series, missing: Collection[str], decimal: str | None, hints: dict[str, str]) -> Any:
@@ -75,20 +88,19 @@ def settle(column: pd.Series, missing: Collection[str], decimal: str | None, hin
     Where the column does not show its own decimal mark, `hints` gives the mark by which to read a
     doubtful cell with a comma, and one with a point.
     """
-    factor = Factor.from_values(column.array)
-    cells = [cell.strip() if isinstance(cell, str) else cell for cell in factor.levels]
+    codes, distinct = pd.factorize(column)
+    cells = [cell.strip() if isinstance(cell, str) else cell for cell in distinct.tolist()]
     # Pandas leaves a very long whole number as an int, which may be too large to convert to a float.
     cells = [str(cell) if type(cell) is int and abs(cell) > sys.float_info.max else cell for cell in cells]
     cells = [None if label(cell) in missing else cell for cell in cells]
-    judged = [cell for cell in cells[:_CELLS_JUDGED] if label(cell).lower() not in MISSING_NUMBERS]
-    judged = [cell for cell in judged if cell is not None]
+    judged = [cell for cell in cells[:_CELLS_JUDGED] if cell is not None and not is_absent(cell)]
     if 2 * sum(map(is_number, judged)) >= len(judged):
         cells = _numbers(cells, decimal, hints)
         if all(cell is None or (is_number(cell) and not isinstance(cell, str)) for cell in cells):
-            return factor.spread(np.array(cells, dtype=np.float64), np.nan)
-    elif cells == factor.levels:
+            return np.array([*cells, None], dtype=np.float64)[codes]
+    elif cells == distinct.tolist():
         return column.infer_objects()
-    values = pd.Series(factor.spread(np.fromiter(cells, dtype=object), None), dtype=object, index=column.index)
+    values = pd.Series(np.fromiter([*cells, None], dtype=object)[codes], dtype=object, index=column.index)
     return values if any(isinstance(cell, Ambiguous) for cell in cells) else values.infer_objects()
 
 
@@ -100,12 +112,10 @@ def _numbers(cells: list[Any], decimal: str | None, hints: dict[str, str]) -> li
         if (hint := hints.get("," if "," in doubtful else ".")) is None:
             return [Ambiguous(c) if isinstance(c, str) and is_ambiguous(c) else c for c in cells]
         marks = {hint}
-    if len(marks) > 1:
+    signs = {re.sub("[^%$€£¥]", "", text) for text in texts if is_number(text)}
+    if len(marks) > 1 or len(signs) > 1:
         return cells
     mark = marks.pop() if marks else "."
-    signs = {sign for text in texts if is_number(text) for sign in re.findall(r"[%$€£¥]|^[^%$€£¥]*$", text)}
-    if len({sign if sign in "%$€£¥" else "" for sign in signs}) > 1:
-        return cells
 
     def convert(cell: str) -> Any:
         value = spelt_number(cell, mark)

@@ -7,9 +7,9 @@ from itertools import permutations
 import numpy as np
 
 from robfit.errors import RobfitError, listing
-from robfit.inputs.aliasing import Relations, cell_codes, find_relations
+from robfit.inputs.aliasing import Relations, find_relations
 from robfit.inputs.columns import Values
-from robfit.inputs.factors import Factor
+from robfit.inputs.factors import Factor, cell_counts
 from robfit.inputs.formulas import RightSide
 from robfit.inputs.rows import RowNames
 from robfit.numerics.arrays import Array
@@ -50,16 +50,12 @@ class Omissions:
             )
 
 
-def is_droppable(term: Term, values: Sequence[Values]) -> bool:
-    """Whether a term is a factor or an interaction, whose columns a formula cannot remove one by one."""
-    return len(term) > 1 or any(isinstance(values[k], Factor) for k in term)
-
-
 def find_omissions(
     X: Array, names: Sequence[str], owners: Sequence[Term], side: RightSide, values: Sequence[Values], role: str
 ) -> Omissions | None:
     """The aliased columns of factors and interactions, if any. `owners` holds each column's term."""
-    droppable = np.array([is_droppable(term, values) for term in owners])
+    # A formula cannot remove the columns of a factor or an interaction one by one.
+    droppable = np.array([len(term) > 1 or bool(_factors(term, values)) for term in owners])
     if not droppable.any():
         return None
     crossings = {tuple(_factors(term, values)): list(_factors(term, values).values()) for term in side.terms}
@@ -90,7 +86,7 @@ def _cause(term: Term, related: Sequence[Term], side: RightSide, values: Sequenc
         factors = _factors(other, values)
         if len(own) == len(factors) == 1 and set(other) - factors.keys() == numeric:
             for (a, fine), (b, coarse) in permutations((own | factors).items()):
-                if _determines(fine, coarse):
+                if np.count_nonzero(cell_counts([fine, coarse])) == len(fine.levels):
                     return f"{side.atoms[a].name!r} determines {side.atoms[b].name!r} in the rows used"
     name = side.term_name(term)
     if own and numeric:
@@ -105,20 +101,11 @@ def _cause(term: Term, related: Sequence[Term], side: RightSide, values: Sequenc
 
 def _empty_cells(factors: dict[int, Factor], side: RightSide) -> str:
     """The combinations of levels that have no rows, in words."""
-    codes, cells = cell_codes(list(factors.values()))
-    empty = np.flatnonzero(np.bincount(codes, minlength=cells) == 0)
-    shape = [len(factor.levels) for factor in factors.values()]
+    empty = np.argwhere(cell_counts(list(factors.values())) == 0)
     words = []
     for cell in empty[:_MOST_NAMED]:
-        levels = zip(factors.items(), np.unravel_index(cell, shape), strict=True)
+        levels = zip(factors.items(), cell, strict=True)
         words.append(" with ".join(f"{side.atoms[k].name} = {factor.labels[j]!r}" for (k, factor), j in levels))
     if len(empty) > len(words):
         words.append(f"{len(empty) - len(words):,} more of the combinations")
     return ", or ".join(words)
-
-
-def _determines(fine: Factor, coarse: Factor) -> bool:
-    """Whether each level of one factor goes with a single level of another."""
-    partner = np.zeros(len(fine.levels), dtype=np.intp)
-    partner[fine.codes] = coarse.codes
-    return np.array_equal(partner[fine.codes], coarse.codes)

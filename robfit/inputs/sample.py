@@ -6,12 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from robfit.errors import RobfitError, listing
-from robfit.inputs.columns import Columns, Reading, Values, is_missing, take
-from robfit.inputs.date_formats import read_formatted
+from robfit.inputs.columns import Columns, Reading, Values
 from robfit.inputs.dates import Calendar
 from robfit.inputs.expressions import Variable
 from robfit.inputs.factors import Factor
-from robfit.inputs.labels import label_codes
 from robfit.inputs.limits import MAX_COLUMNS
 from robfit.inputs.rows import RowNames, row_blocks
 from robfit.numerics.arrays import Array
@@ -19,10 +17,8 @@ from robfit.numerics.arrays import Array
 
 def read_variable(columns: Columns, members: Sequence[str], reading: Reading, date_format: str | None = None) -> Values:
     """One column, or the numeric columns of a 2-D array."""
-    if len(members) == 1 and date_format:
-        return read_formatted(columns, members[0], date_format)
     if len(members) == 1:
-        return columns.read(members[0], reading)
+        return columns.read(members[0], reading, date_format)
     parts = [np.asarray(columns.read(member, "number")) for member in members]
     array = np.empty((len(columns.frame), len(parts)), order="F")
     for rows in row_blocks(len(array)):
@@ -31,9 +27,9 @@ def read_variable(columns: Columns, members: Sequence[str], reading: Reading, da
     return array
 
 
-def _missing(values: Values, rows: slice = slice(None)) -> Array:
+def _missing(values: Values) -> Array:
     """Which rows lack a value in a column, or in any column of an array."""
-    missing = is_missing(values, rows)
+    missing = values.codes < 0 if isinstance(values, Factor) else np.isnan(values)
     return missing if missing.ndim == 1 else np.asarray(missing.any(axis=1))
 
 
@@ -43,7 +39,7 @@ def complete_rows(read: Sequence[Values], n: int) -> Array:
     for rows in row_blocks(n):
         block = missing[rows]
         for values in read:
-            block |= _missing(values, rows)
+            block |= _missing(values[rows])
     return ~missing
 
 
@@ -79,7 +75,11 @@ class Survey:
         self.values = {v: read_variable(columns, names, v.reading, v.date_format) for v, names in self.members.items()}
         for variable in outcomes:
             values = self.values[variable]
-            if variable.reading == "auto" and isinstance(values, Factor) and (codes := label_codes(values)) is not None:
+            if (
+                variable.reading == "auto"
+                and isinstance(values, Factor)
+                and (codes := values.label_codes()) is not None
+            ):
                 self.values[variable] = codes
                 columns.notes.append(f"{variable.name!r} has value labels, and as the response is taken as its codes.")
         self.complete = complete_rows(list(self.values.values()), len(columns.frame))
@@ -108,7 +108,7 @@ class Survey:
                 if notes
                 else "the data has no rows; give it some"
             )
-        values = {v: take(x, rows) if n_dropped else x for v, x in self.values.items()}
+        values = {v: x[rows] if n_dropped else x for v, x in self.values.items()}
         for variable, value in values.items():
             # A factor with more levels is a cluster, or is about to be refused: sorting it would be wasted.
             if isinstance(value, Factor) and np.count_nonzero(counts := value.counts()) <= MAX_COLUMNS:

@@ -2,7 +2,7 @@
 
 from robfit.errors import RobfitError, listing
 from robfit.inputs.collation import plain_spelling
-from robfit.inputs.columns import quote
+from robfit.inputs.excerpts import quote
 from robfit.inputs.expressions import Variable
 from robfit.inputs.factors import Factor
 from robfit.inputs.limits import MAX_COLUMNS

@@ -25,21 +25,16 @@ def place_knots(x: Array, count: int, knots: Array | None, boundary: Array | Non
     return np.concatenate([ends[:1], np.sort(knots), ends[1:]])
 
 
-def _splines(knots: Array, degree: int, intercept: bool) -> BSpline:
-    """Every B-spline on the knots, less the first unless there is to be an intercept."""
+def b_splines(knots: Array, degree: int, intercept: bool) -> BSpline:
+    """The basis of R's bs, whose first spline is only for an intercept. Past the boundary its polynomials continue."""
     padded = np.pad(knots, degree, mode="edge")
     chosen = np.eye(len(padded) - degree - 1)
     return BSpline(padded, chosen if intercept else chosen[:, 1:], degree)
 
 
-def b_spline(x: Array, knots: Array, degree: int, intercept: bool) -> Array:
-    """The basis of R's bs. Past the boundary its end polynomials continue."""
-    return _splines(knots, degree, intercept)(x)
-
-
 def natural_spline(x: Array, knots: Array, intercept: bool) -> Array:
     """The basis of R's ns: cubic splines with no curvature at the boundary, and straight past it."""
-    splines = _splines(knots, 3, intercept)
+    splines = b_splines(knots, 3, intercept)
     nearest = np.clip(x, knots[0], knots[-1])
     basis = splines(nearest)
     outside = x != nearest

@@ -1,36 +1,21 @@
 """Reading a table from a file."""
 
-import codecs
 import os
-import sys
 import threading
 from collections.abc import Collection
-from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from robfit.errors import RobfitError, suggestion
+from robfit.errors import RobfitError, whole_number
 from robfit.inputs.binary import read_arrow, read_statistical
-from robfit.inputs.factors import label
-from robfit.inputs.filetypes import (
-    BY_SUFFIX,
-    FEATHER,
-    NO_MEMORY,
-    PARQUET,
-    R_DATA,
-    TEXT,
-    WORKBOOK,
-    ZIP,
-    FileType,
-    check_signature,
-)
-from robfit.inputs.layout import ABOVE, NOTES, Found, Place, name_columns, notes_on, refuse_totals
-from robfit.inputs.packing import COMPRESSIONS, decompress, only_member
+from robfit.inputs.cells import label
+from robfit.inputs.filetypes import FEATHER, NO_MEMORY, PARQUET, R_DATA, WORKBOOK, FileType
+from robfit.inputs.layout import Options
+from robfit.inputs.packing import load
 from robfit.inputs.workbooks import read_workbook
 
 _MISSING = ("NA", "<NA>", ".", "#N/A")
-_UNSUPPORTED = {".json", ".jsonl", ".pkl", ".pickle", ".html", ".numbers", ".tar", ".zst", ".7z"}
 # Pandas saves and restores the global warning filters as it works, and two threads doing so leave them changed.
 _ONE_AT_A_TIME = threading.Lock()
 _SEPARATORS = {"tab": "\t", "\\t": "\t", "space": " ", "\\s+": " "}
@@ -88,14 +73,14 @@ def read_table(
     """
     if not isinstance(path, str | os.PathLike):
         raise RobfitError(f"read_table needs a file's path, or '-', not {type(path).__name__}")
-    options = {
+    given = {
         **{"sep": sep, "decimal": decimal, "thousands": thousands, "encoding": encoding},
         **{"header": header, "skip": skip, "footer": footer, "missing": missing, "sheet": sheet, "table": table},
     }
     name = "standard input" if os.fspath(path) == "-" else repr(os.fspath(path))
     try:
-        raw, kind = _load(os.fspath(path))
-        _check_options(options, kind)
+        raw, kind = load(os.fspath(path))
+        _check_options(given, kind)
         with _ONE_AT_A_TIME:
             if kind is R_DATA:
                 from robfit.inputs.rfiles import read_r
@@ -103,79 +88,18 @@ def read_table(
                 return read_r(raw, table, encoding)
             if kind in (PARQUET, FEATHER):
                 return read_arrow(raw, kind)
-            if kind not in (TEXT, WORKBOOK):
+            if kind.readstat:
                 return read_statistical(raw, kind, encoding)
-            mark, codes, place = _decimal_mark(decimal, thousands), _missing_codes(missing), Place(header, skip, footer)
+            options = Options(header, skip, footer, _decimal_mark(decimal, thousands), _missing_codes(missing))
             if kind is WORKBOOK:
-                return _finished(read_workbook(raw, sheet, mark, place, codes), place)
+                return read_workbook(raw, sheet, options)
             from robfit.inputs.delimited import as_utf8, read_delimited
 
-            return _finished(read_delimited(as_utf8(raw, encoding), _separator(sep), mark, place, codes), place)
+            return read_delimited(as_utf8(raw, encoding), _separator(sep), options)
     except MemoryError:
         raise RobfitError(f"cannot read {name}: {NO_MEMORY}") from None
     except RobfitError as error:
         raise RobfitError(f"cannot read {name}: {error}") from None
-
-
-def _finished(found: Found, place: Place) -> pd.DataFrame:
-    """The table of a text or a sheet, with its names and the notes that a model will repeat."""
-    frame = name_columns(found.frame, found.names)
-    if place.footer is None:
-        refuse_totals(frame)
-    if notes := notes_on(found):
-        frame.attrs[NOTES] = notes
-    line, cells = found.above
-    if len(words := [label(cell) for cell in cells if cell != ""]) > 1:
-        frame.attrs[ABOVE] = (line, words)
-    return frame
-
-
-def _load(name: str) -> tuple[bytes, FileType]:
-    """A file's bytes, unpacked, and the format that its suffix gives."""
-    if name == "-":
-        return sys.stdin.buffer.read(), TEXT
-    if "://" in name:
-        raise RobfitError("it is an address; download the file and give its path")
-    path = Path(os.path.expanduser(name))
-    raw, kind = _content(path), _file_type(path)
-    if kind is ZIP:
-        check_signature(raw, kind)
-        raw, member = only_member(raw)
-        kind = _file_type(Path(member))
-    elif kind in COMPRESSIONS:
-        check_signature(raw, kind)
-        raw = decompress(raw, kind)
-        kind = _file_type(Path(path.stem))
-    if kind is ZIP or kind in COMPRESSIONS:
-        raise RobfitError("it is packed twice; unpack it and give the path of the file inside")
-    if kind is R_DATA and (packing := next((each for each in COMPRESSIONS if each.begins(raw)), None)):
-        raw = decompress(raw, packing)
-    if kind is not TEXT:
-        check_signature(raw, kind)
-    return raw, kind
-
-
-def _content(path: Path) -> bytes:
-    """A file's bytes."""
-    try:
-        return path.read_bytes()
-    except FileNotFoundError:
-        neighbours = os.listdir(path.parent) if os.access(path.parent, os.R_OK) else []
-        hint = suggestion(path.name, neighbours)
-        raise RobfitError(
-            f"there is no such file; {hint if hint.endswith('?') else 'check its name and folder'}"
-        ) from None
-    except (OSError, ValueError) as error:
-        reason = getattr(error, "strerror", None) or str(error)
-        raise RobfitError(f"{reason.lower()}; give the path of a readable data file") from None
-
-
-def _file_type(path: Path) -> FileType:
-    """The format that a name's last suffix gives."""
-    suffix = path.suffix.lower()
-    if suffix in _UNSUPPORTED:
-        raise RobfitError(f"{suffix} files are not supported; save the table as CSV, or pass a data frame")
-    return BY_SUFFIX.get(suffix, TEXT)
 
 
 def _check_options(options: dict[str, Any], kind: FileType) -> None:
@@ -185,12 +109,11 @@ def _check_options(options: dict[str, Any], kind: FileType) -> None:
             continue
         if option not in kind.options:
             raise RobfitError(f"{option} (--{option}) does not apply to {kind.name} files; leave it out")
-        if option in ("header", "skip", "footer") and (
-            isinstance(value, bool) or not isinstance(value, int) or value < 0
-        ):
-            raise RobfitError(f"{option} (--{option}) must be a whole number from 0, not {value!r}")
+        if option in ("header", "skip", "footer"):
+            whole_number(f"{option} (--{option})", value, 0)
     try:
-        codecs.lookup(options["encoding"] or "utf-8")
+        # Unlike a look-up of the codec, this also refuses those that are not for text, such as "hex".
+        "".encode(options["encoding"] or "utf-8")
     except (LookupError, TypeError, ValueError):
         raise RobfitError(
             f"there is no encoding {options['encoding']!r}; give one such as 'latin1' or 'shift_jis'"

@@ -12,18 +12,16 @@ import numpy as np
 import pandas as pd
 
 from robfit.errors import RobfitError
-from robfit.inputs.columns import Columns, Values, take
-from robfit.inputs.date_formats import read_formatted
+from robfit.inputs.columns import Columns, Values
 from robfit.inputs.dates import Calendar
 from robfit.inputs.evaluation import Scope, evaluate_atom, not_finite
 from robfit.inputs.excerpts import excerpt
 from robfit.inputs.expressions import Call, Variable, variables
 from robfit.inputs.factors import Factor
 from robfit.inputs.formulas import Atom, Coding, RightSide, codings
-from robfit.inputs.frames import as_frame
 from robfit.inputs.levels import State
-from robfit.inputs.limits import MAX_COLUMNS, MAX_CROSSED_FACTORS, check_size
-from robfit.inputs.omissions import Omissions, find_omissions, is_droppable
+from robfit.inputs.limits import MAX_CROSSED_FACTORS, check_size
+from robfit.inputs.omissions import Omissions, find_omissions
 from robfit.inputs.rows import RowNames, row_blocks
 from robfit.inputs.sample import Sample, complete_rows, read_variable
 from robfit.numerics.arrays import Array
@@ -85,7 +83,7 @@ class Terms:
         matrix, omissions = self._every_column(frame), self.recipe.omissions
         if omissions is None:
             return matrix
-        omissions.check(matrix, RowNames(as_frame(frame).index))
+        omissions.check(matrix, Columns(frame).name_rows)
         return np.delete(matrix, omissions.relations.aliased, axis=1)
 
     def evaluate_offset(self, frame: pd.DataFrame) -> Array | None:
@@ -115,12 +113,12 @@ class Terms:
 
     def _complete_rows(self, frame: pd.DataFrame) -> tuple[Array, Scope, RowNames]:
         """The mask of new rows that lack no value, the variables in those rows, and their names."""
-        columns = Columns(as_frame(frame))
+        columns = Columns(frame)
         read = {variable: self._read(columns, variable) for variable in self.recipe.side.variables}
         complete = complete_rows(list(read.values()), len(columns.frame))
         rows = np.flatnonzero(complete)
         if not complete.all():
-            read = {variable: take(values, rows) for variable, values in read.items()}
+            read = {variable: values[rows] for variable, values in read.items()}
         return complete, Scope(read, deepcopy(self.recipe.states)), RowNames(columns.frame.index, rows)
 
     def _every_column(self, frame: pd.DataFrame) -> Array:
@@ -148,12 +146,10 @@ class Terms:
                 f"{variable.name!r} had {fitted} columns in the fit and has {len(members)} in the new data; "
                 f"give an array of shape (rows, {fitted})"
             )
-        calendar = self.recipe.calendars.get(self.recipe.members[variable][0])
-        if variable.date_format and fitted == 1:
-            return read_formatted(columns, members[0], variable.date_format, calendar)
         levels = self.recipe.variable_levels.get(variable)
         if levels is None and fitted == 1:
-            return columns.read_again(members[0], calendar)
+            calendar = self.recipe.calendars.get(self.recipe.members[variable][0])
+            return columns.read_again(members[0], variable.date_format, calendar)
         values = read_variable(columns, members, "number" if levels is None else "factor")
         if levels is not None and isinstance(values, Factor):
             return values.matched(levels, variable.name, columns.name_rows)
@@ -168,16 +164,14 @@ def build_terms(
     values = [evaluate_atom(atom, scope, sample.name_rows) for atom in side.atoms]
     widths = [_width(value) for value in values]
     factors = frozenset(k for k, value in enumerate(values) if isinstance(value, Factor))
-    _check_least_size(side, widths, factors, sample.n)
+    cause = _cause(side, widths, factors)
+    _check_least_size(side, widths, factors, sample.n, cause)
     for k, value in enumerate(values):
         if isinstance(value, Factor):
             values[k] = _arranged(side.atoms[k], value, reference, sample)
     coded = codings(side.terms, side.intercept, factors)
     p = side.intercept + sum(prod(widths[k] - less for k, less in c) for term in coded for c in term)
-    droppable = any(is_droppable(term, values) for term in side.terms)
-    if p > MAX_COLUMNS or (p >= sample.n and not droppable):
-        _refuse_width(side, widths, factors, p, sample, role)
-    check_size(sample.n, p, "use fewer terms or rows")
+    check_size(sample.n, p, cause)
 
     columns, owners = _layout(side, coded, values, sample, role)
     matrix = _fill(columns, values, sample.n, sample.name_rows)
@@ -185,7 +179,12 @@ def build_terms(
     dropped = dict(omissions.causes) if omissions else {}
     kept = {name: column for name, column in columns.items() if name not in dropped}
     if len(kept) >= sample.n:
-        _refuse_width(side, widths, factors, p, sample, role)
+        others = f" ({sample.n_dropped:,} more were dropped)" if sample.n_dropped else ""
+        raise RobfitError(
+            f"{role} has {p:,} {'coefficient' if p == 1 else 'coefficients'} but there "
+            f"{'is only 1 usable row' if sample.n == 1 else f'are only {sample.n:,} usable rows'}{others}, "
+            f"and a fit needs more rows than coefficients: {cause}"
+        )
     if not kept:
         raise RobfitError(f"every column of {role} is zero in the rows used; add an intercept")
     if omissions:
@@ -198,7 +197,7 @@ def build_terms(
     for j, name in enumerate(kept):
         if name in term_names:
             groups[term_names[name]] = (*groups.get(term_names[name], ()), j)
-    dropped |= {term_names[name]: cause for name, cause in dropped.items() if term_names[name] not in groups}
+    dropped |= {term_names[name]: why for name, why in dropped.items() if term_names[name] not in groups}
     members = {variable: sample.members[variable] for variable in side.variables}
     recipe = Recipe(
         side,
@@ -254,38 +253,24 @@ def _cause(side: RightSide, widths: Sequence[int], factors: frozenset[int]) -> s
     """What makes a design wide, and the remedy."""
     widest = max(side.terms, key=lambda term: prod(widths[k] for k in term), default=())
     if not factors.intersection(widest):
-        return "use fewer terms or more rows"
+        return "use fewer terms"
     name, size = excerpt(side.term_name(widest)), prod(widths[k] for k in widest)
     if len(widest) > 1:
         return f"{name} alone has {size:,} combinations; cross fewer factors, or merge their levels"
     return f"{name} has {size:,} levels; leave it out if it identifies rows, or merge its levels"
 
 
-def _check_least_size(side: RightSide, widths: Sequence[int], factors: frozenset[int], n: int) -> None:
+def _check_least_size(side: RightSide, widths: Sequence[int], factors: frozenset[int], n: int, cause: str) -> None:
     """Apply the limits to a lower bound on the width, before any work that grows with the width."""
     least = side.intercept + sum(prod(widths[k] - (k in factors) for k in term) for term in side.terms)
     widest = max((prod(widths[k] for k in term) for term in side.terms), default=0)
-    check_size(n, max(least, widest), _cause(side, widths, factors))
+    check_size(n, max(least, widest), cause)
     for term in side.terms:
         if (crossed := len(factors.intersection(term))) > MAX_CROSSED_FACTORS:
             raise RobfitError(
                 f"{excerpt(side.term_name(term))} crosses {crossed} factors, and the limit is "
                 f"{MAX_CROSSED_FACTORS}; cross fewer"
             )
-
-
-def _refuse_width(
-    side: RightSide, widths: Sequence[int], factors: frozenset[int], p: int, sample: Sample, role: str
-) -> None:
-    """Refuse a design with too many columns for the limit or for its rows."""
-    cause = _cause(side, widths, factors)
-    check_size(0, p, cause)
-    dropped = f" ({sample.n_dropped:,} more were dropped)" if sample.n_dropped else ""
-    raise RobfitError(
-        f"{role} has {p:,} coefficient{'s' * (p > 1)} but there {'is' if sample.n == 1 else 'are'} only "
-        f"{sample.n:,} usable row{'s' * (sample.n > 1)}{dropped}, and a fit needs more rows than "
-        f"coefficients: {cause}"
-    )
 
 
 def referenced_column(atom: Atom) -> str | None:

@@ -1,7 +1,6 @@
 """The table in a sheet of a workbook."""
 
 import io
-from collections.abc import Collection
 from itertools import product
 from zipfile import ZipFile
 
@@ -10,15 +9,13 @@ import pandas as pd
 from robfit.errors import RobfitError, listing
 from robfit.inputs.filetypes import WORKBOOK, ZIP, reading
 from robfit.inputs.isolation import isolated
-from robfit.inputs.layout import HEAD_ROWS, Found, Place, Row, count_remarks, count_subheads, extent, find_header
-from robfit.inputs.numerals import proven_marks, settle
+from robfit.inputs.layout import HEAD_ROWS, Options, Row, count_remarks, extent, finish, locate
+from robfit.inputs.numerals import decimal_hints, proven_marks, settle
 from robfit.inputs.packing import archive_size
 from robfit.inputs.sheets import Merge, load_sheet
 
 
-def read_workbook(
-    raw: bytes, sheet: str | int | None, decimal: str | None, place: Place, missing: Collection[str]
-) -> Found:
+def read_workbook(raw: bytes, sheet: str | int | None, options: Options) -> pd.DataFrame:
     """A sheet's table."""
     size = len(raw)
     if ZIP.begins(raw):
@@ -27,21 +24,17 @@ def read_workbook(
     grid, merges, sheets = isolated(WORKBOOK, size, load_sheet, raw, sheet)
     rows = [[cell.strip() if isinstance(cell, str) else cell for cell in row] for row in grid]
     _fill_down(rows, merges)
-    at = find_header(rows[: HEAD_ROWS + (place.header or 0)], place.header)
+    at, first, notes = locate(rows, options.header, options.skip)
     names = rows[at] if at >= 0 else None
-    skipped = count_subheads(rows[at + 1 : at + 1 + HEAD_ROWS]) if place.skip is None else place.skip
-    first = at + 1 + skipped
-    end = max(len(rows) - count_remarks(rows[first:][-20:]) - (place.footer or 0), 0)
+    end = max(len(rows) - count_remarks(rows[first:][-20:]) - (options.footer or 0), 0)
     _fill_across(rows, [merge for merge in merges if first <= merge[0][0] < end], names)
     body = list(filter(extent, rows[first:end]))
     if not body:
         raise RobfitError(f"the sheet has no rows of data; its sheets are {listing(map(repr, sheets))}")
-    marks = proven_marks(cell for row in body[:HEAD_ROWS] for cell in row)
-    hints = dict.fromkeys(".,", next(iter(marks))) if len(marks) == 1 else {}
+    hints = decimal_hints(proven_marks(cell for row in body[:HEAD_ROWS] for cell in row))
     columns = pd.DataFrame(body, dtype=object).items()
-    frame = pd.DataFrame({j: settle(column, missing, decimal, hints) for j, column in columns})
-    subheads = rows[at + 1 : first] if place.skip is None else []
-    return Found(frame, names, subheads, above=(at, rows[at - 1]) if at > 0 else (0, ()))
+    frame = pd.DataFrame({j: settle(column, options.missing, options.decimal, hints) for j, column in columns})
+    return finish(frame, names, notes, (at, rows[at - 1]) if at > 0 else (0, ()), options.footer)
 
 
 def _fill_down(rows: list[list[object]], merges: list[Merge]) -> None:

@@ -9,7 +9,7 @@ import pytest
 from pytest import approx
 
 import robfit as rf
-from robfit.inputs.factors import label
+from robfit.inputs.cells import label
 
 FILES = Path(__file__).parent / "files"
 DATA = pd.read_csv(FILES / "r_data.csv")
