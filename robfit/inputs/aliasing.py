@@ -53,8 +53,6 @@ def find_relations(X: Array, crossings: Sequence[Sequence[Factor]], droppable: A
         rows = np.union1d(rows, pd.Series(cell_codes(factors)).drop_duplicates().index)
     while True:
         relations = _relations(X[rows], droppable)
-        if not relations.aliased.size:
-            return relations
         unseen = np.setdiff1d(np.flatnonzero(relations.broken(X).any(axis=1)), rows)
         if not unseen.size:
             return relations

@@ -68,7 +68,9 @@ def read_dates(name: str, factor: Factor, name_rows: RowNames, first: str | None
     open_cells = present & certain.isna()
     readings: dict[str | None, pd.Series] = {None: certain}
     if open_cells.any():
-        orders = [first] if first else _possible_orders(parts["date"][open_cells])
+        # A year of two digits is taken to come first only as ISO 8601 has it.
+        dashed = parts["date"][open_cells].str.fullmatch(r"\d\d-\d\d-\d\d|").all()
+        orders = [first] if first else [order for order in _ORDERS if dashed or order != "year"]
         readings = {order: certain.fillna(_parse(fields[open_cells], _ORDERS[order])) for order in orders}
     first, dates = max(readings.items(), key=lambda reading: reading[1].count())
     moments = _with_times(dates, parts)
@@ -93,13 +95,6 @@ def read_dates(name: str, factor: Factor, name_rows: RowNames, first: str | None
                 f"factor({spelt}) for categories"
             )
     return pd.Series(factor.spread(moments.to_numpy(), np.datetime64("NaT", "us"))), first
-
-
-def _possible_orders(dates: pd.Series) -> list[str]:
-    """The fields that may come first. A year of two digits is taken to do so only as ISO 8601 has it."""
-    if dates.str.fullmatch(r"\d\d-\d\d-\d\d|").all():
-        return ["day", "month", "year"]
-    return ["day", "month"]
 
 
 def _parse(fields: pd.Series, formats: Sequence[str]) -> pd.Series:

@@ -153,9 +153,8 @@ class _Request:
             columns.members(name, "reference")
         self._check_response_stays_left()
         predictors = {variable for side in self.sides.values() for variable in side.variables}
-        self.survey = Survey(
-            columns, users, self.weights, [v for v in variables(self.response.node) if v not in predictors]
-        )
+        outcomes = [v for v in variables(self.response.node) if v.reading == "auto" and v not in predictors]
+        self.survey = Survey(columns, users, self.weights, outcomes)
 
     def _check_response_stays_left(self) -> None:
         """Refuse a model that explains the response by itself."""

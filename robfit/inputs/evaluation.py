@@ -21,17 +21,12 @@ from robfit.inputs.rows import RowNames
 from robfit.numerics.arrays import Array
 
 _MOST_INPUTS = 4
-
-
-@cache
-def _signature(name: str) -> inspect.Signature:
-    """The arguments that a listed function takes."""
-    return inspect.signature(FUNCTIONS[name])
+_signature = cache(inspect.signature)
 
 
 def _parameters(function: str) -> dict[str, str]:
     """The Python name of each argument that a formula may give a function, by its name in R."""
-    parameters = _signature(function).parameters.values()
+    parameters = _signature(FUNCTIONS[function]).parameters.values()
     names = [p.name for p in parameters if p.name != "state" and p.kind != p.VAR_POSITIONAL]
     return {name.rstrip("_").replace("_", "."): name for name in names}
 
@@ -77,13 +72,13 @@ class Scope:
         name = standard_name(node)
         arguments = [self._value(argument) for argument in node.arguments]
         options = {_option_name(name, key): self._value(value) for key, value in node.options}
-        if "state" in _signature(name).parameters:
+        if "state" in _signature(FUNCTIONS[name]).parameters:
             options["state"] = self.states.setdefault(node, {})
             # One infinity would spoil every row of scale() or poly(), and hide which row is at fault.
             if arguments and isinstance(arguments[0], np.ndarray) and arguments[0].ndim:
                 _require_defined(arguments[0])
         try:
-            bound = _signature(name).bind(*arguments, **options)
+            bound = _signature(FUNCTIONS[name]).bind(*arguments, **options)
         except TypeError:
             raise RobfitError(f"{name}() is given too few arguments or too many; {_usage(name)}") from None
         return FUNCTIONS[name](*bound.args, **bound.kwargs)

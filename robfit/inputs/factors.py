@@ -131,3 +131,23 @@ def cell_counts(factors: Sequence[Factor]) -> Array:
     """The number of rows in each cell, with an axis for each factor."""
     shape = [len(factor.levels) for factor in factors]
     return np.bincount(cell_codes(factors), minlength=prod(shape)).reshape(shape)
+
+
+def as_numbers(value: Any) -> Any:
+    """An argument of arithmetic, in which true and false count as 1 and 0."""
+    if isinstance(value, Factor) and value.logical:
+        return value.spread(np.array(value.levels, dtype=np.float64), np.nan)
+    if isinstance(value, Factor | str):
+        text = value if isinstance(value, str) else value.labels[0]
+        raise RobfitError(f"it needs numbers, but is given text or categories such as {text!r}")
+    if isinstance(value, list):
+        raise RobfitError("it needs a column or one number, but is given a list")
+    return np.asarray(value, dtype=np.result_type(value, np.float64))
+
+
+def as_column(x: Any) -> Array:
+    """The argument of a function that takes one numeric column."""
+    values = as_numbers(x)
+    if values.ndim != 1:
+        raise RobfitError("it needs one column")
+    return values

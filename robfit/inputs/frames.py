@@ -66,14 +66,11 @@ def _from_mapping(data: Mapping[Any, Any]) -> pd.DataFrame:
             columns[name] = values[:, 0]
         else:
             columns.update({f"{name}[{j}]": values[:, j] for j in range(values.shape[1])})
-    index = _shared_index(data)
-    if index is None:
-        index = pd.RangeIndex(max(lengths.values(), default=1))
-    return pd.DataFrame(columns, index=index, copy=False)
+    return pd.DataFrame(columns, index=_shared_index(data, max(lengths.values(), default=1)), copy=False)
 
 
-def _shared_index(data: Mapping[Any, Any]) -> pd.Index | None:
-    """The index of the pandas objects in a dict, which must agree on it."""
+def _shared_index(data: Mapping[Any, Any], n: int) -> pd.Index:
+    """The index of the pandas objects in a dict, which must agree on it, or else `n` row numbers."""
     indexes = {name: v.index for name, v in data.items() if isinstance(v, pd.Series | pd.DataFrame)}
     first = next(iter(indexes), None)
     for name, index in indexes.items():
@@ -82,7 +79,7 @@ def _shared_index(data: Mapping[Any, Any]) -> pd.Index | None:
                 f"{first!r} and {name!r} have different indexes, so it is unclear which rows belong "
                 "together; join them in one frame, or pass .to_numpy() to pair them by position"
             )
-    return indexes.get(first)
+    return indexes.get(first, pd.RangeIndex(n))
 
 
 def _as_array(name: str, values: Any) -> Any:

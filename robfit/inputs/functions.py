@@ -13,7 +13,7 @@ from robfit.inputs.columns import Values
 from robfit.inputs.dates import as_date
 from robfit.inputs.excerpts import abridged, excerpt
 from robfit.inputs.expressions import Call, Node, Variable, walk
-from robfit.inputs.factors import Factor
+from robfit.inputs.factors import Factor, as_column, as_numbers
 from robfit.inputs.levels import State, cut, factor, interaction, relevel
 from robfit.inputs.limits import MAX_COLUMNS, check_size
 from robfit.inputs.splines import b_splines, natural_spline, place_knots
@@ -23,23 +23,11 @@ from robfit.numerics.arrays import Array
 _SEQUENCE_SLACK = 1e-10
 
 
-def _numbers(value: Any) -> Any:
-    """An argument of arithmetic, in which true and false count as 1 and 0."""
-    if isinstance(value, Factor) and value.logical:
-        return value.spread(np.array(value.levels, dtype=np.float64), np.nan)
-    if isinstance(value, Factor | str):
-        text = value if isinstance(value, str) else value.labels[0]
-        raise RobfitError(f"it needs numbers, but is given text or categories such as {text!r}")
-    if isinstance(value, list):
-        raise RobfitError("it needs a column or one number, but is given a list")
-    return np.asarray(value, dtype=np.result_type(value, np.float64))
-
-
 def _arithmetic(function: np.ufunc) -> Callable[..., Any]:
     """A NumPy function with no options, so that none can name an output array."""
     if function.nin == 1:
-        return lambda x: function(_numbers(x))
-    return lambda x, y: function(*_aligned(_numbers(x), _numbers(y)))
+        return lambda x: function(as_numbers(x))
+    return lambda x, y: function(*_aligned(as_numbers(x), as_numbers(y)))
 
 
 def _aligned(*arrays: Array) -> list[Array]:
@@ -58,13 +46,13 @@ def _compare(function: np.ufunc, x: Any, y: Any) -> Factor:
         if isinstance(y, str) or (equality and np.ndim(y) == 0):
             x = x if x.arranged else x.occupied()
             return Factor.from_truth(function(x.codes, x.position(y, "the column")), x.codes < 0)
-    x, y = _numbers(x), _numbers(y)
+    x, y = as_numbers(x), as_numbers(y)
     return Factor.from_truth(function(x, y), np.isnan(x) | np.isnan(y))
 
 
 def _connect(function: np.ufunc, *operands: Any) -> Factor:
     """R's & and |."""
-    return reduce(lambda x, y: _compare(function, _numbers(x), y), operands)
+    return reduce(lambda x, y: _compare(function, as_numbers(x), y), operands)
 
 
 def _among(x: Any, choices: Any) -> Factor:
@@ -75,18 +63,10 @@ def _among(x: Any, choices: Any) -> Factor:
 
 def _ifelse(test: Any, yes: Any, no: Any) -> Values:
     """R's ifelse, between numbers or between two labels."""
-    truth = _numbers(test)
+    truth = as_numbers(test)
     if isinstance(yes, str) and isinstance(no, str) and yes != no:
         return Factor(Factor.from_truth(truth != 0, np.isnan(truth)).codes, [no, yes], arranged=False)
-    return np.where(np.isnan(truth), np.nan, np.where(truth != 0, _numbers(yes), _numbers(no)))
-
-
-def _column(x: Any) -> Array:
-    """The argument of a function that takes one numeric column."""
-    values = _numbers(x)
-    if values.ndim != 1:
-        raise RobfitError("it needs one column")
-    return values
+    return np.where(np.isnan(truth), np.nan, np.where(truth != 0, as_numbers(yes), as_numbers(no)))
 
 
 def _width(count: Any, x: Array, state: State) -> int:
@@ -102,7 +82,7 @@ def _width(count: Any, x: Array, state: State) -> int:
 
 def _poly(x: Any, degree: Any = 1, *, raw: bool = False, state: State) -> Array:
     """R's poly."""
-    x = _column(x)
+    x = as_column(x)
     degree = _width(degree, x, state)
     # Orthogonal polynomials do not depend on the units, and in these their norms cannot overflow.
     unit = state.setdefault("unit", 1.0 if raw else np.ptp(x))
@@ -141,7 +121,7 @@ def _bs(
     state: State,
 ) -> Array:
     """R's bs."""
-    x = _column(x)
+    x = as_column(x)
     degree = _width(degree, x, state)
     return b_splines(_knots(x, df, degree + bool(intercept), knots, Boundary_knots, state), degree, intercept)(x)
 
@@ -150,7 +130,7 @@ def _ns(
     x: Any, df: Any = None, knots: Any = None, intercept: bool = False, Boundary_knots: Any = None, *, state: State
 ) -> Array:
     """R's ns."""
-    x = _column(x)
+    x = as_column(x)
     return natural_spline(x, _knots(x, df, 1 + bool(intercept), knots, Boundary_knots, state), intercept)
 
 
@@ -178,14 +158,14 @@ def _sequence(from_: Any, to: Any, by: Any = None, length_out: Any = None) -> li
 def _quantile(x: Any, probs: Any = None, na_rm: bool = True, *, state: State) -> Any:
     """R's quantile, of the fitted rows."""
     if not state:
-        values = np.quantile(_column(x), np.linspace(0, 1, 5) if probs is None else _vector(probs))
+        values = np.quantile(as_column(x), np.linspace(0, 1, 5) if probs is None else _vector(probs))
         state["value"] = values.tolist() if len(values) > 1 else values[0]
     return state["value"]
 
 
 def _scale(x: Any, center: Any = True, scale: Any = True, *, state: State) -> Array:
     """R's scale."""
-    values = transforms.scale(_numbers(x), center=center, scale=scale, _state=state)
+    values = transforms.scale(as_numbers(x), center=center, scale=scale, _state=state)
     if state["scale"] is not None and np.any(state["scale"] == 0):
         raise RobfitError("the column is constant, so it cannot be scaled; remove the term")
     return values
@@ -196,7 +176,7 @@ def _summary(function: Callable[..., Any]) -> Callable[..., Any]:
 
     def remembered(x: Any, *, na_rm: bool = True, state: State) -> Any:
         if not state:
-            state["value"] = function(_column(x))
+            state["value"] = function(as_column(x))
         return state["value"]
 
     return remembered
@@ -204,7 +184,7 @@ def _summary(function: Callable[..., Any]) -> Callable[..., Any]:
 
 def _log(x: Any, base: Any = math.e) -> Array:
     """R's log."""
-    return np.log(_numbers(x)) / np.log(_numbers(base))
+    return np.log(as_numbers(x)) / np.log(as_numbers(base))
 
 
 _SMOOTH_UFUNCS = {
@@ -230,9 +210,9 @@ SMOOTH: dict[str, Callable[..., Any]] = {
     **{name: _arithmetic(function) for name, function in _SMOOTH_UFUNCS.items()},
     **{name: _summary(function) for name, function in _SUMMARIES.items()},
     "I": lambda x: x,
-    "as.numeric": _numbers,
+    "as.numeric": as_numbers,
     "log": _log,
-    "qlogis": lambda p: _log(p) - _log(1 - _numbers(p)),
+    "qlogis": lambda p: _log(p) - _log(1 - as_numbers(p)),
     "scale": _scale,
     "center": lambda x, *, state: _scale(x, scale=False, state=state),
 }
@@ -244,10 +224,10 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     **{"factor": factor, "relevel": relevel, "interaction": interaction, "cut": cut},
     **{"ifelse": _ifelse, "poly": _poly, "bs": _bs, "ns": _ns},
     **{"c": _concatenate, "seq": _sequence, "quantile": _quantile},
-    "offset": _column,
+    "offset": as_column,
     "range": _summary(lambda x: [x.min(), x.max()]),
-    "!": lambda x: _compare(np.equal, _numbers(x), 0),
-    "round": lambda x, digits=0: np.round(_numbers(x), int(digits)),
+    "!": lambda x: _compare(np.equal, as_numbers(x), 0),
+    "round": lambda x, digits=0: np.round(as_numbers(x), int(digits)),
     "as.Date": as_date,
     "as.integer": _arithmetic(np.trunc),
 }

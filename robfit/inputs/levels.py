@@ -7,7 +7,7 @@ import numpy as np
 
 from robfit.errors import RobfitError, listing
 from robfit.inputs.cells import label
-from robfit.inputs.factors import Factor, cell_codes
+from robfit.inputs.factors import Factor, as_column, cell_codes
 from robfit.inputs.limits import check_size
 from robfit.numerics.arrays import Array
 
@@ -20,11 +20,7 @@ _MOST_DIGITS = 12
 
 def _as_factor(x: Any) -> Factor:
     """A column's distinct values as levels."""
-    if isinstance(x, Factor):
-        return x
-    if np.ndim(x) != 1 or isinstance(x, list):
-        raise RobfitError("it needs one column")
-    return Factor.from_values(np.asarray(x, dtype=np.float64))
+    return x if isinstance(x, Factor) else Factor.from_values(as_column(x))
 
 
 def _labelled(found: Factor, labels: Any) -> Factor:
@@ -109,8 +105,7 @@ def cut(
     state: State,
 ) -> Factor:
     """R's cut. A value outside the breaks is an error, where R would drop its row."""
-    if not isinstance(x, np.ndarray) or x.ndim != 1:
-        raise RobfitError("it needs one column of numbers")
+    x = as_column(x)
     if not state:
         state["breaks"] = _breaks(x, breaks)
     limits = state["breaks"]

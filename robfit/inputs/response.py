@@ -5,7 +5,7 @@ import numpy as np
 from robfit.errors import RobfitError, listing
 from robfit.inputs.evaluation import Scope, evaluate_atom, not_finite
 from robfit.inputs.expressions import Call, Variable, variables, walk
-from robfit.inputs.factors import Factor
+from robfit.inputs.factors import Factor, as_numbers
 from robfit.inputs.formulas import Atom
 from robfit.inputs.functions import SMOOTH, standard_name
 from robfit.inputs.sample import Sample
@@ -23,7 +23,7 @@ def response_values(response: Atom, sample: Sample) -> Array:
                 f"or write as.numeric({response.source}) if its labels are numbers"
             )
         sample.notes.append(f"The response {response.name!r} is true or false, and is taken as 1 or 0.")
-        return values.spread(np.array(values.levels, dtype=np.float64), np.nan)
+        return as_numbers(values)
     if values.ndim > 1:
         raise RobfitError(f"the response {response.name!r} has {values.shape[1]} columns; fit one at a time")
     if not (finite := np.isfinite(values)).all():

@@ -64,7 +64,7 @@ class Sample:
 class Survey:
     """A model's variables in every row of the data. `users` says who asks for each, for messages.
 
-    The `outcomes` are those that only the response uses. If they have value labels, their codes are taken.
+    The `outcomes` are those that only the response uses, and not as factors. Their value labels give way to the codes.
     """
 
     def __init__(
@@ -75,11 +75,7 @@ class Survey:
         self.values = {v: read_variable(columns, names, v.reading, v.date_format) for v, names in self.members.items()}
         for variable in outcomes:
             values = self.values[variable]
-            if (
-                variable.reading == "auto"
-                and isinstance(values, Factor)
-                and (codes := values.label_codes()) is not None
-            ):
+            if isinstance(values, Factor) and (codes := values.label_codes()) is not None:
                 self.values[variable] = codes
                 columns.notes.append(f"{variable.name!r} has value labels, and as the response is taken as its codes.")
         self.complete = complete_rows(list(self.values.values()), len(columns.frame))
