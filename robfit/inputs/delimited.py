@@ -78,7 +78,7 @@ class _Text:
         except csv.Error:
             raise _open_quote() from None
 
-    def sample(self) -> list[Row]:
+    def top(self) -> list[Row]:
         """The first rows, less any empty ones."""
         return [row for _, row in islice(self.rows(), HEAD_ROWS) if extent(row)]
 
@@ -127,8 +127,8 @@ def _separator(data: bytes) -> str:
     """The separator that makes the first lines most like a table."""
     lines = [match.group().decode().strip(" \n") for match in islice(_LINE.finditer(data), 40)]
     lines = [re.sub(" +", " ", line) for line in lines if line and not is_remark([line])]
-    sample = "\n".join(lines[: max(4, 20_000 // max(map(len, lines), default=1))])
-    dialect = clevercsv.Sniffer().sniff(sample, delimiters=[",", ";", "\t", "|", " "])
+    text = "\n".join(lines[: max(4, 20_000 // max(map(len, lines), default=1))])
+    dialect = clevercsv.Sniffer().sniff(text, delimiters=[",", ";", "\t", "|", " "])
     return (dialect and dialect.delimiter) or "\t"
 
 
@@ -141,24 +141,24 @@ def read_delimited(data: bytes, sep: str | None, options: Options) -> pd.DataFra
         header = next((i + 1 for i, (line, _) in enumerate(head) if line >= header), header)
     at, first, notes = locate(rows, header, options.skip, aligned=whole.sep == " ")
     body = whole.after(head[first - 1][0] if first else 0).without_footer(options.footer)
-    if not (sample := body.sample()):
+    if not (top := body.top()):
         raise RobfitError(f"it has no rows of data below its line {first}; {HEADER_OPTION}")
     above = head[at - 1] if at > 0 else (0, ())
     if at < 0:
-        return finish(_parse(body, max(map(extent, sample)), sample, options), None, notes, above, options.footer)
+        return finish(_parse(body, max(map(extent, top)), top, options), None, notes, above, options.footer)
     names, title = list(rows[at]), next(whole.after(head[at][0] - 1).lines()).rstrip("\n")
     if body.sep == " ":
-        names = _aligned_names(title, names, {len(row) for row in sample})
+        names = _aligned_names(title, names, {len(row) for row in top})
     if body.sep == " " and (cut := _cut_at_gutters(title, body, len(names))):
         names, body = cut
-        sample = body.sample()
+        top = body.top()
     # R's write.table gives its row names no header. Unquoted and with commas, decimal commas are likelier.
-    if (body.sep in " \t" or title.startswith('"')) and _has_row_names(sample, len(names)):
-        _check_row_names(title, names, body, sample)
+    if (body.sep in " \t" or title.startswith('"')) and _has_row_names(top, len(names)):
+        _check_row_names(title, names, body, top)
         names = ["", *names]
         notes.append(_ROW_NAMES_NOTE)
-    width = max(extent(names), min(len(names), max(map(extent, sample))))
-    return finish(_parse(body, width, sample, options), names, notes, above, options.footer)
+    width = max(extent(names), min(len(names), max(map(extent, top))))
+    return finish(_parse(body, width, top, options), names, notes, above, options.footer)
 
 
 def _aligned_names(title: str, words: list[str], widths: set[int]) -> list[str]:
@@ -169,15 +169,15 @@ def _aligned_names(title: str, words: list[str], widths: set[int]) -> list[str]:
     return phrases if widths == {len(phrases)} and '"' not in title else words
 
 
-def _has_row_names(sample: list[Row], named: int) -> bool:
+def _has_row_names(top: list[Row], named: int) -> bool:
     """Whether the rows have a cell more than the header, the first being different in each."""
-    longer = all(len(row) == named + 1 for row in sample) and any(row[-1] for row in sample)
-    return longer and len({row[0] for row in sample}) == len(sample)
+    longer = all(len(row) == named + 1 for row in top) and any(row[-1] for row in top)
+    return longer and len({row[0] for row in top}) == len(top)
 
 
-def _check_row_names(title: str, names: list[str], body: _Text, sample: list[Row]) -> None:
+def _check_row_names(title: str, names: list[str], body: _Text, top: list[Row]) -> None:
     """Refuse to take the first cells as row names if they may as well be data under a header that lacks a name."""
-    firsts = [row[0] for row in sample]
+    firsts = [row[0] for row in top]
     quoted = next(line for line in body.lines() if line.strip()).lstrip().startswith('"')
     counted = firsts == [str(i) for i in range(1, len(firsts) + 1)]
     joined = [name for name in names if re.search(r"[\s,;|]", name) and f'"{name}"' not in title]
@@ -211,16 +211,16 @@ def _cut_at_gutters(title: str, body: _Text, named: int) -> tuple[list[str], _Te
     return grid.iloc[0].tolist(), _Text(rows.encode(), "\t")
 
 
-def _parse(body: _Text, width: int, sample: list[Row], options: Options) -> pd.DataFrame:
+def _parse(body: _Text, width: int, top: list[Row], options: Options) -> pd.DataFrame:
     """Read the rows of data. Pandas converts what it safely can, and the other columns are settled after."""
-    marks = proven_marks(cell for row in sample[: max(10, 5_000 // len(sample[0]))] for cell in row)
+    marks = proven_marks(cell for row in top[: max(10, 5_000 // len(top[0]))] for cell in row)
     hints = decimal_hints(marks)
     if body.sep == "," or (body.sep != ";" and "," not in marks):
         hints["."] = "."
     mark = options.decimal or hints.get(".")
     # Pandas refuses any line with too many cells but the first, which it would cut short with a warning.
     full = max(width, *(len(row) for _, row in islice(body.rows(), HEAD_ROWS)))
-    doubtful = [] if mark else [j for row in sample for j, cell in enumerate(row) if is_ambiguous(cell)]
+    doubtful = [] if mark else [j for row in top for j, cell in enumerate(row) if is_ambiguous(cell)]
     try:
         frame = pd.read_csv(
             body.stream(),
@@ -251,7 +251,7 @@ def _parse(body: _Text, width: int, sample: list[Row], options: Options) -> pd.D
         bare = re.compile(rf'(?m)^[ \t"{re.escape(body.sep)}]+$'.encode())
         filled, count = bare.subn(b"", body.stream().read())
         if count:
-            return _parse(replace(body, data=filled, offset=0), width, sample, options)
+            return _parse(replace(body, data=filled, offset=0), width, top, options)
     frame = frame.drop(columns=range(width, full))
     for j, dtype in enumerate(frame.dtypes):
         if dtype.kind == "O":

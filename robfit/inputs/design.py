@@ -18,7 +18,7 @@ from robfit.inputs.expressions import Variable, variables
 from robfit.inputs.factors import Factor, cell_counts
 from robfit.inputs.formulas import Atom, RightSide, parse_formula, parse_scale
 from robfit.inputs.response import log_jacobian, response_values
-from robfit.inputs.sample import Sample, Survey
+from robfit.inputs.selection import AllRows, UsedRows
 from robfit.inputs.spellings import check_spellings
 from robfit.inputs.terms import Terms, build_terms, referenced_column
 from robfit.inputs.weights import check_weights
@@ -72,7 +72,7 @@ class Design:
     n_dropped: int
     notes: tuple[str, ...]
     _response: Atom = field(repr=False)
-    _sample: Sample = field(repr=False)
+    _used: UsedRows = field(repr=False)
 
     @cached_property
     def frame(self) -> pd.DataFrame:
@@ -80,8 +80,8 @@ class Design:
         columns: dict[str, object] = {}
         sides = (terms.recipe.side for terms in (self.location, self.scale) if terms)
         modelled = {*variables(self._response.node), *(v for side in sides for v in side.variables)}
-        for variable, values in self._sample.values.items():
-            members = self._sample.members[variable]
+        for variable, values in self._used.values.items():
+            members = self._used.members[variable]
             if not isinstance(values, Factor):
                 for member, column in zip(members, values.reshape(len(values), -1).T, strict=True):
                     columns.setdefault(member, column)
@@ -109,14 +109,14 @@ class Design:
 
     def log_jacobian(self) -> Array | None:
         """Per row, log |d response / d column|; None unless the response is monotone in one column."""
-        return log_jacobian(self._response, self._sample)
+        return log_jacobian(self._response, self._used)
 
     def name_rows(self, positions: ArrayLike) -> str:
         """Name rows for a message by their labels, given their positions among the rows used."""
-        return self._sample.name_rows(positions)
+        return self._used.name_rows(positions)
 
 
-class _Request:
+class _ParsedModel:
     """A specification parsed against a frame, with its variables read in every row."""
 
     def __init__(self, spec: Specification, frame: pd.DataFrame) -> None:
@@ -154,7 +154,7 @@ class _Request:
         self._check_response_stays_left()
         predictors = {variable for side in self.sides.values() for variable in side.variables}
         outcomes = [v for v in variables(self.response.node) if v.reading == "auto" and v not in predictors]
-        self.survey = Survey(columns, users, self.weights, outcomes)
+        self.all_rows = AllRows(columns, users, self.weights, outcomes)
 
     def _check_response_stays_left(self) -> None:
         """Refuse a model that explains the response by itself."""
@@ -190,7 +190,7 @@ def usable_rows(spec: Specification, frame: pd.DataFrame) -> Array:
     >>> usable_rows(Specification("y ~ x"), frame).tolist()
     [True, False, True]
     """
-    return _Request(spec, frame).survey.usable
+    return _ParsedModel(spec, frame).all_rows.usable
 
 
 def build_design(spec: Specification, frame: pd.DataFrame, keep: Array | None = None) -> Design:
@@ -202,44 +202,44 @@ def build_design(spec: Specification, frame: pd.DataFrame, keep: Array | None = 
     >>> build_design(Specification("log(y) ~ I(x^2) + g"), frame).location.names
     ('Intercept', 'I(x^2)', 'g[T.b]')
     """
-    request = _Request(spec, frame)
-    sample = request.survey.sample(keep)
-    reference = request.reference
-    y = response_values(request.response, sample)
-    check_spellings(sample)
+    parsed = _ParsedModel(spec, frame)
+    used = parsed.all_rows.select(keep)
+    reference = parsed.reference
+    y = response_values(parsed.response, used)
+    check_spellings(used)
 
     def terms(side: RightSide, role: str) -> Terms:
-        return build_terms(side, sample, level_states(side.atoms, request.survey.values), reference, role)
+        return build_terms(side, used, level_states(side.atoms, parsed.all_rows.values), reference, role)
 
-    location = terms(request.location, "the formula")
-    scale = terms(request.scale, "the scale formula") if request.scale else None
+    location = terms(parsed.location, "the formula")
+    scale = terms(parsed.scale, "the scale formula") if parsed.scale else None
     weights = None
-    if request.weights:
-        weights = np.array(sample.values[request.weights])
-        check_weights(weights, request.weights.name, len(location.names), sample.name_rows)
+    if parsed.weights:
+        weights = np.array(used.values[parsed.weights])
+        check_weights(weights, parsed.weights.name, len(location.names), used.name_rows)
     built = [location, scale] if scale else [location]
     _check_reference(reference, built)
-    if request.reserved and any(side.dotted for side in request.sides.values()):
-        sample.notes.append(
-            f"The dot in the formula leaves out {listing(map(repr, request.reserved))}, which "
+    if parsed.reserved and any(side.dotted for side in parsed.sides.values()):
+        used.notes.append(
+            f"The dot in the formula leaves out {listing(map(repr, parsed.reserved))}, which "
             "the model uses for weights or clusters."
         )
-    _detach(sample, built)
-    index = sample.name_rows.index
+    _detach(used, built)
+    index = used.name_rows.index
     return Design(
-        response=request.response.name,
-        response_variables=tuple(dict.fromkeys(request.outcomes)),
+        response=parsed.response.name,
+        response_variables=tuple(dict.fromkeys(parsed.outcomes)),
         y=y,
         location=location,
         scale=scale,
         weights=weights,
-        cluster=request.cluster and _cluster_codes(request.cluster, sample),
-        rows=sample.rows,
-        index=index[sample.rows] if sample.n_dropped else index.copy(),
-        n_dropped=sample.n_dropped,
-        notes=tuple(dict.fromkeys(sample.notes)),
-        _response=request.response,
-        _sample=sample,
+        cluster=parsed.cluster and _cluster_codes(parsed.cluster, used),
+        rows=used.rows,
+        index=index[used.rows] if used.n_dropped else index.copy(),
+        n_dropped=used.n_dropped,
+        notes=tuple(dict.fromkeys(used.notes)),
+        _response=parsed.response,
+        _used=used,
     )
 
 
@@ -254,9 +254,9 @@ def _check_reference(reference: Mapping[str, object], built: Sequence[Terms]) ->
             )
 
 
-def _cluster_codes(variable: Variable, sample: Sample) -> Array:
+def _cluster_codes(variable: Variable, used: UsedRows) -> Array:
     """Cluster codes that do not depend on the labels."""
-    factor = sample.values[variable]
+    factor = used.values[variable]
     assert isinstance(factor, Factor)
     codes, found = pd.factorize(factor.codes)
     if len(found) < 2:
@@ -267,7 +267,7 @@ def _cluster_codes(variable: Variable, sample: Sample) -> Array:
     return codes
 
 
-def _detach(sample: Sample, built: Sequence[Terms]) -> None:
+def _detach(used: UsedRows, built: Sequence[Terms]) -> None:
     """Stop sharing the caller's memory, by pointing at a matrix's copy of a column where there is one."""
     copies = {
         terms.recipe.side.atoms[column[0][0]].node: terms.matrix[:, j]
@@ -275,10 +275,10 @@ def _detach(sample: Sample, built: Sequence[Terms]) -> None:
         for j, column in enumerate(terms.recipe.columns[name] for name in terms.names)
         if len(column) == 1 and column[0][1] is None
     }
-    for variable, values in sample.values.items():
+    for variable, values in used.values.items():
         # Factors and 2-D arrays were copied as they were read.
         if isinstance(values, np.ndarray) and values.ndim == 1:
-            sample.values[variable] = copies[variable] if variable in copies else values.copy()
+            used.values[variable] = copies[variable] if variable in copies else values.copy()
 
 
 def standard_scale(design: Design) -> str | None:
@@ -294,7 +294,7 @@ def standard_scale(design: Design) -> str | None:
     """
     recipe = design.location.recipe
     side = recipe.side
-    scope = Scope(design._sample.values, {call: dict(state) for call, state in recipe.states.items()})
+    scope = Scope(design._used.values, {call: dict(state) for call, state in recipe.states.items()})
     splits = [_splits(scope.evaluate(atom.node, atom.name)) for atom in side.atoms]
     kept = [term for term in side.terms if _well_filled([splits[k] for k in term], len(design.y))]
     texts = [":".join(side.atoms[k].source for k in term) for term in kept]

@@ -310,10 +310,10 @@ def codings(
     # Only a term with factors, or one that is the numeric part of such a term, bears on the coding.
     numeric_parts = {frozenset(term) - factors for term in terms if factors.intersection(term)}
     if involved := [term for term in terms if frozenset(term) - factors in numeric_parts]:
-        sample = {f"v{k}": pd.Categorical(["a", "b"]) if k in factors else [0.0, 1.0] for t in involved for k in t}
+        example = {f"v{k}": pd.Categorical(["a", "b"]) if k in factors else [0.0, 1.0] for t in involved for k in t}
         texts = [":".join(f"v{k}" for k in term) for term in involved]
         formula = Formula(["1", *texts] if intercept else texts, _ordering="none")
-        matrix = formula.get_model_matrix(pd.DataFrame(sample), output="numpy")
+        matrix = formula.get_model_matrix(pd.DataFrame(example), output="numpy")
         for term, entry in zip(involved, matrix.model_spec.structure[intercept:], strict=True):
             coded[term] = tuple(
                 tuple((int(part.factor.expr[1:]), part.reduced) for part in scoped.factors)

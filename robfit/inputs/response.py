@@ -8,13 +8,13 @@ from robfit.inputs.expressions import Call, Variable, variables, walk
 from robfit.inputs.factors import Factor, as_numbers
 from robfit.inputs.formulas import Atom
 from robfit.inputs.functions import SMOOTH, standard_name
-from robfit.inputs.sample import Sample
+from robfit.inputs.selection import UsedRows
 from robfit.numerics.arrays import Array
 
 
-def response_values(response: Atom, sample: Sample) -> Array:
+def response_values(response: Atom, used: UsedRows) -> Array:
     """A finite float64 copy of the response."""
-    values = evaluate_atom(response, Scope(sample.values, {}), sample.name_rows)
+    values = evaluate_atom(response, Scope(used.values, {}), used.name_rows)
     if isinstance(values, Factor):
         if not values.logical:
             raise RobfitError(
@@ -22,29 +22,29 @@ def response_values(response: Atom, sample: Sample) -> Array:
                 f"({listing(map(repr, values.labels), most=4)}), and must be numeric; name another column, "
                 f"or write as.numeric({response.source}) if its labels are numbers"
             )
-        sample.notes.append(f"The response {response.name!r} is true or false, and is taken as 1 or 0.")
+        used.notes.append(f"The response {response.name!r} is true or false, and is taken as 1 or 0.")
         return as_numbers(values)
     if values.ndim > 1:
         raise RobfitError(f"the response {response.name!r} has {values.shape[1]} columns; fit one at a time")
     if not (finite := np.isfinite(values)).all():
-        raise not_finite(response.name, ~finite, sample.name_rows)
+        raise not_finite(response.name, ~finite, used.name_rows)
     return values.copy()
 
 
-def log_jacobian(response: Atom, sample: Sample) -> Array | None:
+def log_jacobian(response: Atom, used: UsedRows) -> Array | None:
     """Per row, log |d response / d column|, by the complex step, which is exact to rounding."""
     if isinstance(response.node, Variable):
-        return np.zeros(sample.n)
-    used = variables(response.node)
+        return np.zeros(used.n)
+    read = variables(response.node)
     calls = (part for part in walk(response.node) if isinstance(part, Call))
-    column = sample.values[used[0]]
-    if len(used) > 1 or isinstance(column, Factor) or any(standard_name(c) not in SMOOTH for c in calls):
+    column = used.values[read[0]]
+    if len(read) > 1 or isinstance(column, Factor) or any(standard_name(c) not in SMOOTH for c in calls):
         return None
-    fitted = Scope(sample.values, {})
+    fitted = Scope(used.values, {})
     y = np.asarray(fitted.evaluate(response.node, response.name))
 
     def slope(step: Array) -> Array:
-        shifted = Scope({used[0]: column + 1j * step}, fitted.states)
+        shifted = Scope({read[0]: column + 1j * step}, fitted.states)
         return np.asarray(shifted.evaluate(response.node, response.name)).imag / step
 
     step = np.where(column == 0, 1e-60, np.abs(column) * 1e-20)

@@ -6,7 +6,7 @@ from robfit.inputs.excerpts import quote
 from robfit.inputs.expressions import Variable
 from robfit.inputs.factors import Factor
 from robfit.inputs.limits import MAX_COLUMNS
-from robfit.inputs.sample import Sample
+from robfit.inputs.selection import UsedRows
 
 # A spelling is taken for a slip if it has at most this many rows, and the usual one has this many times more.
 _MOST_SLIPS = 4
@@ -14,15 +14,15 @@ _USUAL_PER_SLIP = 2
 _MOST_NAMED = 3
 
 
-def check_spellings(sample: Sample) -> None:
+def check_spellings(used: UsedRows) -> None:
     """Refuse a rare second spelling of a level, and note any other. Under factor() it is only ever noted."""
-    for variable, factor in sample.values.items():
+    for variable, factor in used.values.items():
         # More levels than this are identifiers, in which case may well matter.
         if isinstance(factor, Factor) and len(factor.levels) <= MAX_COLUMNS:
-            _check(variable, factor, sample)
+            _check(variable, factor, used)
 
 
-def _check(variable: Variable, factor: Factor, sample: Sample) -> None:
+def _check(variable: Variable, factor: Factor, used: UsedRows) -> None:
     """Compare each level of a column with the commonest that is spelt like it."""
     counts, name = factor.counts(), variable.name
     commonest: dict[str, int] = {}
@@ -37,12 +37,12 @@ def _check(variable: Variable, factor: Factor, sample: Sample) -> None:
         if rare and variable.reading == "auto":
             raise RobfitError(
                 f"{name!r} has {factor.levels[usual]!r} in {counts[usual]:,} rows and {level!r} in "
-                f"{sample.name_rows(factor.codes == code)}, which look like one level spelt in two ways; spell "
+                f"{used.name_rows(factor.codes == code)}, which look like one level spelt in two ways; spell "
                 f"them alike in the data, or write factor({quote(name)}) if they are different levels"
             )
         pairs.append(f"{factor.levels[usual]!r} beside {level!r}")
     if pairs:
-        sample.notes.append(
+        used.notes.append(
             f"{name!r} has {listing(pairs, most=_MOST_NAMED)}, which are taken as different levels; if they are "
             "the same, spell them alike in the data."
         )

@@ -23,7 +23,7 @@ from robfit.inputs.levels import State
 from robfit.inputs.limits import MAX_CROSSED_FACTORS, check_size
 from robfit.inputs.omissions import Omissions, find_omissions
 from robfit.inputs.rows import RowNames, row_blocks
-from robfit.inputs.sample import Sample, complete_rows, read_variable
+from robfit.inputs.selection import UsedRows, complete_rows, read_variable
 from robfit.numerics.arrays import Array
 
 Column = tuple[tuple[int, int | None], ...]
@@ -157,40 +157,40 @@ class Terms:
 
 
 def build_terms(
-    side: RightSide, sample: Sample, states: dict[Call, State], reference: Mapping[str, object], role: str
+    side: RightSide, used: UsedRows, states: dict[Call, State], reference: Mapping[str, object], role: str
 ) -> Terms:
     """Evaluate a right-hand side on the rows used, starting from some `states`. `role` names it in messages."""
-    scope = Scope(sample.values, states)
-    values = [evaluate_atom(atom, scope, sample.name_rows) for atom in side.atoms]
+    scope = Scope(used.values, states)
+    values = [evaluate_atom(atom, scope, used.name_rows) for atom in side.atoms]
     widths = [_width(value) for value in values]
     factors = frozenset(k for k, value in enumerate(values) if isinstance(value, Factor))
     cause = _cause(side, widths, factors)
-    _check_least_size(side, widths, factors, sample.n, cause)
+    _check_least_size(side, widths, factors, used.n, cause)
     for k, value in enumerate(values):
         if isinstance(value, Factor):
-            values[k] = _arranged(side.atoms[k], value, reference, sample)
+            values[k] = _arranged(side.atoms[k], value, reference, used)
     coded = codings(side.terms, side.intercept, factors)
     p = side.intercept + sum(prod(widths[k] - less for k, less in c) for term in coded for c in term)
-    check_size(sample.n, p, cause)
+    check_size(used.n, p, cause)
 
-    columns, owners = _layout(side, coded, values, sample, role)
-    matrix = _fill(columns, values, sample.n, sample.name_rows)
+    columns, owners = _layout(side, coded, values, used, role)
+    matrix = _fill(columns, values, used.n, used.name_rows)
     omissions = find_omissions(matrix, list(columns), owners, side, values, role)
     dropped = dict(omissions.causes) if omissions else {}
     kept = {name: column for name, column in columns.items() if name not in dropped}
-    if len(kept) >= sample.n:
-        others = f" ({sample.n_dropped:,} more were dropped)" if sample.n_dropped else ""
+    if len(kept) >= used.n:
+        others = f" ({used.n_dropped:,} more were dropped)" if used.n_dropped else ""
         raise RobfitError(
             f"{role} has {p:,} {'coefficient' if p == 1 else 'coefficients'} but there "
-            f"{'is only 1 usable row' if sample.n == 1 else f'are only {sample.n:,} usable rows'}{others}, "
+            f"{'is only 1 usable row' if used.n == 1 else f'are only {used.n:,} usable rows'}{others}, "
             f"and a fit needs more rows than coefficients: {cause}"
         )
     if not kept:
         raise RobfitError(f"every column of {role} is zero in the rows used; add an intercept")
     if omissions:
-        sample.notes.extend(omissions.notes())
+        used.notes.extend(omissions.notes())
         del matrix
-        matrix = _fill(kept, values, sample.n, sample.name_rows)
+        matrix = _fill(kept, values, used.n, used.name_rows)
 
     term_names = {name: side.term_name(term) for name, term in zip(columns, owners, strict=True) if term}
     groups: dict[str, tuple[int, ...]] = {}
@@ -198,20 +198,20 @@ def build_terms(
         if name in term_names:
             groups[term_names[name]] = (*groups.get(term_names[name], ()), j)
     dropped |= {term_names[name]: why for name, why in dropped.items() if term_names[name] not in groups}
-    members = {variable: sample.members[variable] for variable in side.variables}
+    members = {variable: used.members[variable] for variable in side.variables}
     recipe = Recipe(
         side,
         columns,
         omissions,
         scope.states,
         members,
-        {v: x.levels for v in side.variables if isinstance(x := sample.values[v], Factor)},
+        {v: x.levels for v in side.variables if isinstance(x := used.values[v], Factor)},
         {k: x.levels for k, x in enumerate(values) if isinstance(x, Factor)},
-        sample.calendars,
+        used.calendars,
     )
-    used = tuple(dict.fromkeys(name for group in members.values() for name in group))
-    offset = _offset(side, scope, sample.name_rows) if side.offsets else None
-    return Terms(matrix, tuple(kept), side.intercept, groups, used, dropped, recipe, offset)
+    data_columns = tuple(dict.fromkeys(name for group in members.values() for name in group))
+    offset = _offset(side, scope, used.name_rows) if side.offsets else None
+    return Terms(matrix, tuple(kept), side.intercept, groups, data_columns, dropped, recipe, offset)
 
 
 def _offset(side: RightSide, scope: Scope, name_rows: RowNames) -> Array:
@@ -224,14 +224,14 @@ def _offset(side: RightSide, scope: Scope, name_rows: RowNames) -> Array:
 
 
 def _layout(
-    side: RightSide, coded: Sequence[Sequence[Coding]], values: Sequence[Values], sample: Sample, role: str
+    side: RightSide, coded: Sequence[Sequence[Coding]], values: Sequence[Values], used: UsedRows, role: str
 ) -> tuple[dict[str, Column], list[tuple[int, ...]]]:
     """Every column by its name, and the term that each belongs to."""
     named: list[tuple[str, Column]] = [("Intercept", ())] if side.intercept else []
     owners: list[tuple[int, ...]] = [()] if side.intercept else []
     for term, term_codings in zip(side.terms, coded, strict=True):
         for coding in term_codings:
-            columns = _columns(coding, side.atoms, values, sample)
+            columns = _columns(coding, side.atoms, values, used)
             named.extend(columns)
             owners.extend(term for _ in columns)
     for names in ([name for name, _ in named], map(side.term_name, side.terms)):
@@ -281,12 +281,12 @@ def referenced_column(atom: Atom) -> str | None:
     return None
 
 
-def _arranged(atom: Atom, factor: Factor, reference: Mapping[str, object], sample: Sample) -> Factor:
+def _arranged(atom: Atom, factor: Factor, reference: Mapping[str, object], used: UsedRows) -> Factor:
     """A factor with only the levels that have rows, and its baseline first."""
     factor = factor.occupied()
     if len(factor.levels) < 2:
         raise RobfitError(
-            f"{excerpt(atom.name)} has the one level {factor.labels[0]!r} in the {sample.n:,} rows used, so there "
+            f"{excerpt(atom.name)} has the one level {factor.labels[0]!r} in the {used.n:,} rows used, so there "
             "is nothing to compare it with; remove it from the formula"
         )
     column = referenced_column(atom)
@@ -294,7 +294,7 @@ def _arranged(atom: Atom, factor: Factor, reference: Mapping[str, object], sampl
 
 
 def _columns(
-    coding: Coding, atoms: Sequence[Atom], values: Sequence[Values], sample: Sample
+    coding: Coding, atoms: Sequence[Atom], values: Sequence[Values], used: UsedRows
 ) -> list[tuple[str, Column]]:
     """The named columns of one product. Its first atom varies fastest, as in R."""
     choices: list[Sequence[tuple[str, tuple[int, int | None]]]] = []
@@ -307,7 +307,7 @@ def _columns(
             choices.append([(name, (k, None))])
         else:
             # An array's columns keep NumPy's numbers; those of a basis count from 1, as in R.
-            first = all(len(sample.members[variable]) == 1 for variable in variables(atoms[k].node))
+            first = all(len(used.members[variable]) == 1 for variable in variables(atoms[k].node))
             choices.append([(f"{name}[{j + first}]", (k, j)) for j in range(value.shape[1])])
     return [
         (":".join(name for name, _ in picks[::-1]), tuple(part for _, part in picks[::-1]))

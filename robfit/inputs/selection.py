@@ -44,7 +44,7 @@ def complete_rows(read: Sequence[Values], n: int) -> Array:
 
 
 @dataclass(frozen=True)
-class Sample:
+class UsedRows:
     """The variables' `values` in the `rows` used, the columns that each stands for, and what was dropped."""
 
     values: dict[Variable, Values]
@@ -61,7 +61,7 @@ class Sample:
         return len(self.rows)
 
 
-class Survey:
+class AllRows:
     """A model's variables in every row of the data. `users` says who asks for each, for messages.
 
     The `outcomes` are those that only the response uses, and not as factors. Their value labels give way to the codes.
@@ -92,7 +92,7 @@ class Survey:
             )
         return weights == 0
 
-    def sample(self, keep: Array | None) -> Sample:
+    def select(self, keep: Array | None) -> UsedRows:
         """The usable rows, less any that `keep` rules out."""
         mask = self.usable if keep is None else self.usable & keep
         rows = np.flatnonzero(mask)
@@ -115,7 +115,7 @@ class Survey:
                         f"{'that level is' if len(empty) == 1 else 'those levels are'} left out."
                     )
         name_rows = RowNames(self.columns.frame.index, rows)
-        return Sample(
+        return UsedRows(
             values, self.members, rows, n_dropped, name_rows, notes + self.columns.notes, self.columns.calendars
         )
 
