@@ -21,8 +21,9 @@ HEADER_OPTION = "give the line of the column names as header=N (--header N), or 
 
 _SUMMARY = re.compile(r"(grand |sub)?totals?|sum|summe|gesamt|mean|average|all|overall", re.IGNORECASE)
 _NOTE = re.compile(r"(notes?|sources?):", re.IGNORECASE)
-_UNIT = re.compile(r"\(.*\)|\[.*\]")
 _RULE = re.compile(r"[-=:+_]+")
+# A unit in brackets, or a rule under the names.
+_NO_NAME = re.compile(rf"\(.*\)|\[.*\]|{_RULE.pattern}")
 # Survey tools write two rows under the names, and data loggers up to three.
 MOST_SUBHEADS = 4
 NOTES = "robfit notes"
@@ -130,7 +131,7 @@ def _find_header(rows: Sequence[Row], header: int | None, aligned: bool) -> int:
 
     def merit(i: int) -> tuple[int, bool, int]:
         row = rows[i]
-        words = sum(cell != "" and not is_number(cell) and not _UNIT.fullmatch(str(cell)) for cell in row)
+        words = sum(cell != "" and not is_number(cell) and not _NO_NAME.fullmatch(str(cell)) for cell in row)
         words += row[0] == ""
         adjoins = all(map(extent, rows[i:first]))
         # Below the names may come units; above them, in aligned text, a title of as many words.

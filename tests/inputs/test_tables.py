@@ -29,6 +29,7 @@ FORMS = {
     "spaces": CLEAN.replace(",", " "),
     "aligned": ALIGNED,
     "aligned with a title and a note": f"Table 1 of the study\n\n{ALIGNED}\nAll made up\n",
+    "aligned with a rule": ALIGNED.replace("\n", "\n--- ------  -\n", 1),
     "aligned with decimal commas": ALIGNED.replace(".", ","),
     "CRLF": CLEAN.replace("\n", "\r\n"),
     "CR": CLEAN.replace("\n", "\r"),
