@@ -30,7 +30,7 @@ import pyreadstat
 import robfit as rf
 from robfit.inputs.columns import Columns
 
-FILES = Path(__file__).parents[1] / "tests" / "inputs" / "files"
+FILES = Path(__file__).parents[1] / "tests" / "inputs" / "examples"
 MEMORY = 2 * 2**30
 SECONDS = 30
 COMPRESSIONS = {b"\x1f\x8b": gzip, b"BZh": bz2, b"\xfd7zXZ": lzma}

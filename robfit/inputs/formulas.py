@@ -29,7 +29,7 @@ from robfit.inputs.expressions import (
     walk,
 )
 from robfit.inputs.functions import check_functions
-from robfit.inputs.limits import MAX_COLUMNS, check_size
+from robfit.inputs.sizes import MAX_COLUMNS, check_size
 
 _OPERATORS = {*"+-*/:^()", "**", "%in%"}
 _CLOSERS = {"(": ")", "[": "]", "{": "}"}

@@ -15,7 +15,7 @@ from robfit.inputs.excerpts import abridged, excerpt
 from robfit.inputs.expressions import Call, Node, Variable, walk
 from robfit.inputs.factors import Factor, as_column, as_numbers
 from robfit.inputs.levels import State, cut, factor, interaction, relevel
-from robfit.inputs.limits import MAX_COLUMNS, check_size
+from robfit.inputs.sizes import MAX_COLUMNS, check_size
 from robfit.inputs.splines import b_splines, natural_spline, place_knots
 from robfit.numerics.arrays import Array
 

@@ -8,7 +8,7 @@ import numpy as np
 from robfit.errors import RobfitError, listing
 from robfit.inputs.cells import label
 from robfit.inputs.factors import Factor, as_column, cell_codes
-from robfit.inputs.limits import check_size
+from robfit.inputs.sizes import check_size
 from robfit.numerics.arrays import Array
 
 State = dict[str, Any]

@@ -10,8 +10,8 @@ from robfit.inputs.columns import Columns, Reading, Values
 from robfit.inputs.dates import Calendar
 from robfit.inputs.expressions import Variable
 from robfit.inputs.factors import Factor
-from robfit.inputs.limits import MAX_COLUMNS
 from robfit.inputs.rows import RowNames, row_blocks
+from robfit.inputs.sizes import MAX_COLUMNS
 from robfit.numerics.arrays import Array
 
 

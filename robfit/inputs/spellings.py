@@ -5,8 +5,8 @@ from robfit.inputs.collation import plain_spelling
 from robfit.inputs.excerpts import quote
 from robfit.inputs.expressions import Variable
 from robfit.inputs.factors import Factor
-from robfit.inputs.limits import MAX_COLUMNS
 from robfit.inputs.selection import UsedRows
+from robfit.inputs.sizes import MAX_COLUMNS
 
 # A spelling is taken for a slip if it has at most this many rows, and the usual one has this many times more.
 _MOST_SLIPS = 4

@@ -20,10 +20,10 @@ from robfit.inputs.expressions import Call, Variable, variables
 from robfit.inputs.factors import Factor
 from robfit.inputs.formulas import Atom, Coding, RightSide, codings
 from robfit.inputs.levels import State
-from robfit.inputs.limits import MAX_CROSSED_FACTORS, check_size
 from robfit.inputs.omissions import Omissions, find_omissions
 from robfit.inputs.rows import RowNames, row_blocks
 from robfit.inputs.selection import UsedRows, complete_rows, read_variable
+from robfit.inputs.sizes import MAX_CROSSED_FACTORS, check_size
 from robfit.numerics.arrays import Array
 
 Column = tuple[tuple[int, int | None], ...]

@@ -20,7 +20,7 @@ day <- as.Date("2021-01-02") + 31 * (1:n %% 11) + 1:n %% 3
 d$iso <- format(day)
 d$dmy <- format(day, "%d/%m/%Y")
 d$stamp <- as.numeric(format(day, "%Y%m%d"))
-write.csv(d, "files/r_data.csv", row.names = FALSE)
+write.csv(d, "from_r/r_data.csv", row.names = FALSE)
 
 formulas <- c(
   "y ~ a * last", "y ~ a * first", "y ~ 0 + a * first", "y ~ age * Sex + Subject", "y ~ Subject + Sex",
@@ -50,7 +50,7 @@ fits <- lapply(formulas, function(formula) {
   levels <- if (length(fit$xlevels) == 1) paste(fit$xlevels[[1]], collapse = "|") else ""
   data.frame(formula, levels, coefficients = numbers(kept), fitted = numbers(head(fitted(fit), 40)[c(TRUE, FALSE, FALSE)]))
 })
-write.csv(do.call(rbind, fits), "files/r_fits.csv", row.names = FALSE)
+write.csv(do.call(rbind, fits), "from_r/r_fits.csv", row.names = FALSE)
 
 print(anova(lm(y ~ a + last, d), lm(y ~ a * last, d)), digits = 10)
 print(predict(lm(y ~ a * dose, d), data.frame(a = c("q", "r"), dose = c(2, 20))), digits = 10)
@@ -60,4 +60,4 @@ texts <- c(
   intToUtf8(33:126, multiple = TRUE), "<18", "18-34", "35-64", "65+", ">80", "≤5", "≥5", "$10k", "£5", "€5", "(other)",
   "10", "a b", "ab", "a-c", "a_d", "A B", "a.b", "é", "É", "è", "ê", "ë", "ef", "Øl", "Oz", "of", "Łódź", "Lyon", "1–4", "1-5"
 )
-writeLines(sort(texts), "files/r_sorted.txt")
+writeLines(sort(texts), "from_r/r_sorted.txt")

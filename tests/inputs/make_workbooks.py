@@ -1,4 +1,4 @@
-"""Writes files/merged.*: a table whose sites are merged down three rows each, under a merged title.
+"""Writes examples/merged.*: a table whose sites are merged down three rows each, under a merged title.
 
 Run it from this folder, with odfpy, openpyxl and xlwt installed.
 """
@@ -24,7 +24,7 @@ def write_xlsx():
         book.active.append(row)
     for top, bottom, left, right in MERGES:
         book.active.merge_cells(None, top + 1, left + 1, bottom + 1, right + 1)
-    book.save("files/merged.xlsx")
+    book.save("examples/merged.xlsx")
 
 
 def write_xls():
@@ -34,7 +34,7 @@ def write_xls():
         sheet.write(i, j, cell)
     for merge in MERGES:
         sheet.merge(*merge)
-    book.save("files/merged.xls")
+    book.save("examples/merged.xls")
 
 
 def write_ods():
@@ -53,7 +53,7 @@ def write_ods():
                 table.TableCell(valuetype="float", value=cell, parent=line)
     book = opendocument.OpenDocumentSpreadsheet()
     book.spreadsheet.addElement(sheet)
-    book.save("files/merged.ods")
+    book.save("examples/merged.ods")
 
 
 def record(kind, body=b""):
@@ -76,7 +76,7 @@ def write_xlsb():
     listed = record(156, struct.pack("<2I", 0, 1) + wide("rId1") + wide("Data"))
     office = "http://schemas.openxmlformats.org/officeDocument/2006/relationships"
     link = '<Relationships><Relationship Id="rId1" Type="{}/{}" Target="{}"/></Relationships>'
-    with ZipFile("files/merged.xlsb", "w", ZIP_DEFLATED) as book:
+    with ZipFile("examples/merged.xlsb", "w", ZIP_DEFLATED) as book:
         book.writestr("_rels/.rels", link.format(office, "officeDocument", "xl/workbook.bin"))
         book.writestr("xl/workbook.bin", record(131) + record(143) + listed + record(144) + record(132))
         book.writestr("xl/_rels/workbook.bin.rels", link.format(office, "worksheet", "worksheets/sheet1.bin"))

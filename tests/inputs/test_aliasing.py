@@ -12,7 +12,7 @@ from scipy import stats
 import robfit as rf
 from robfit.inputs import aliasing
 
-DATA = pd.read_csv(Path(__file__).parent / "files/r_data.csv")
+DATA = pd.read_csv(Path(__file__).parent / "from_r/r_data.csv")
 CELL = "a[T.r]:last[T.w]"
 EMPTY = "no row used has a = 'r' with last = 'w'"
 

@@ -146,7 +146,7 @@ def test_what_a_file_is_instead_is_said(content, name, cause, read):
 
 
 def test_threads_leave_the_warning_filters_alone(files, monkeypatch):
-    paths = [files / name for name in ("formula_data.csv", "survey.rds", "d.rda", "merged.xlsx")]
+    paths = [files / name for name in ("../../reference/cars93.csv", "survey.rds", "d.rda", "merged.xlsx")]
     for path in paths:
         read_table(path)
     before, leave, intact = list(warnings.filters), warnings.catch_warnings.__exit__, []

@@ -9,12 +9,13 @@ from pytest import approx
 from robfit import RobfitError, read_table
 from robfit.inputs.design import standard_scale
 
-FITS = list(csv.DictReader((Path(__file__).parent / "files/formula_fits.csv").read_text().splitlines()))
+FILES = Path(__file__).parent / "from_r"
+FITS = list(csv.DictReader((FILES / "formula_fits.csv").read_text().splitlines()))
 
 
 @pytest.mark.parametrize("fit", FITS, ids=lambda fit: fit["formula"])
-def test_formulas_mean_what_they_mean_in_r(fit, files, design, ols):
-    data, formula = read_table(files / "formula_data.csv"), fit["formula"]
+def test_formulas_mean_what_they_mean_in_r(fit, design, ols):
+    data, formula = read_table(FILES / "formula_data.csv"), fit["formula"]
     beta = ols(formula, data)
     assert beta == approx(np.array(fit["coefficients"].split(), float), rel=1e-7)
     new = data[:4].assign(x=[0.5, 3, 6, 11]).drop(columns="y")

@@ -1,5 +1,7 @@
 """The order of levels, and levels spelt in two ways."""
 
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -12,8 +14,8 @@ def table(counts):
     return pd.DataFrame({"y": np.sin(np.arange(len(g))), "g": g}, index=range(1, len(g) + 1))
 
 
-def test_text_is_sorted_as_r_sorts_it(files, design):
-    texts = (files / "r_sorted.txt").read_text(encoding="utf-8").splitlines()
+def test_text_is_sorted_as_r_sorts_it(design):
+    texts = (Path(__file__).parent / "from_r/r_sorted.txt").read_text(encoding="utf-8").splitlines()
     built = design("y ~ factor(g)", table(dict.fromkeys(sorted(texts), 2)))
     assert built.location.recipe.atom_levels[0] == texts
 

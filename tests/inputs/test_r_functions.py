@@ -11,7 +11,7 @@ from pytest import approx
 import robfit as rf
 from robfit.inputs.cells import label
 
-FILES = Path(__file__).parent / "files"
+FILES = Path(__file__).parent / "from_r"
 DATA = pd.read_csv(FILES / "r_data.csv")
 FITS = list(csv.DictReader((FILES / "r_fits.csv").read_text().splitlines()))
 
