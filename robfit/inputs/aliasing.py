@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from math import prod
 
 import numpy as np
-import pandas as pd
 from scipy import linalg
 
 from robfit.inputs.factors import Factor, cell_codes
@@ -48,9 +48,12 @@ def find_relations(X: Array, crossings: Sequence[Sequence[Factor]], droppable: A
     Columns that are independent in some rows are independent in all, so a long design is judged on a few rows,
     which take in every cell of the `crossings`. Rows that break a relation found there are added, until none does.
     """
-    rows = _spaced(np.arange(len(X)), X.shape[1] + _SPARE_ROWS)
+    every = np.arange(len(X))
+    rows = _spaced(every, X.shape[1] + _SPARE_ROWS)
     for factors in crossings:
-        rows = np.union1d(rows, pd.Series(cell_codes(factors)).drop_duplicates().index)
+        last = np.zeros(prod(len(factor.levels) for factor in factors), dtype=np.intp)
+        last[cell_codes(factors)] = every
+        rows = np.union1d(rows, last)
     while True:
         relations = _relations(X[rows], droppable)
         unseen = np.setdiff1d(np.flatnonzero(relations.broken(X).any(axis=1)), rows)
