@@ -9,8 +9,10 @@ reference <- function(case, new) {
   new_frame <- model.frame(delete.response(terms(fit)), new, xlev = fit$xlevels)
   weights <- if (is.null(case$weights)) 1 else new[[case$weights]]
   band <- function(kind) unname(predict(fit, new, interval = kind, level = 0.9, weights = weights))
+  parameters <- location_names(fit, rows)
+  if (!attr(terms(fit), "intercept")) parameters <- sub("[T.", "[", parameters, fixed = TRUE) # there is no baseline
   c(case, list(
-    n_obs = nobs(fit), parameters = I(location_names(fit, rows)), estimate = I(coef(fit)),
+    n_obs = nobs(fit), parameters = I(parameters), estimate = I(coef(fit)),
     std_error = I(standard_errors(vcov(fit))), hc3 = I(standard_errors(sandwich::vcovHC(fit, "HC3"))),
     sigma = sigma(fit), loglik = c(logLik(fit)), fitted = fitted(fit), offset = c(model.offset(model.frame(fit))),
     new = as.list(new), new_offset = c(model.offset(new_frame)),
