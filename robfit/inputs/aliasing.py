@@ -56,6 +56,8 @@ def find_relations(X: Array, crossings: Sequence[Sequence[Factor]], droppable: A
         rows = np.union1d(rows, last)
     while True:
         relations = _relations(X[rows], droppable)
+        if not relations.aliased.size:
+            return relations
         unseen = np.setdiff1d(np.flatnonzero(relations.broken(X).any(axis=1)), rows)
         if not unseen.size:
             return relations
