@@ -28,9 +28,9 @@ from zipfile import ZIP_DEFLATED, ZipFile
 import pyreadstat
 
 import robfit as rf
-from robfit.inputs.columns import Columns
+from robfit.design.columns import Columns
 
-FILES = Path(__file__).parents[1] / "tests" / "inputs" / "examples"
+FILES = Path(__file__).parents[1] / "tests" / "files" / "examples"
 MEMORY = 2 * 2**30
 SECONDS = 30
 COMPRESSIONS = {b"\x1f\x8b": gzip, b"BZh": bz2, b"\xfd7zXZ": lzma}

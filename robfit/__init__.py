@@ -20,7 +20,7 @@ _HOMES = {
     "StudentT": "families",
     "compare": "comparison",
     "generators": "studies",
-    "read_table": "inputs.tables",
+    "read_table": "files.tables",
     "sensitivity_curve": "studies.sensitivity",
     "study": "studies.simulation",
 }

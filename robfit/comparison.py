@@ -8,10 +8,10 @@ import pandas as pd
 
 from robfit.bayes.priors import PriorOptions, check_priors, resolve_priors
 from robfit.core.problem import Problem
+from robfit.design.build import Design, standard_scale, usable_rows
+from robfit.design.frames import as_frame
 from robfit.errors import RobfitError, check_choice, check_level, listing, suggestion, whole_number
 from robfit.families import Family, as_family
-from robfit.inputs.design import Design, standard_scale, usable_rows
-from robfit.inputs.frames import as_frame
 from robfit.model import Model
 from robfit.numerics.arrays import Array
 from robfit.numerics.runtime import seed_or_new

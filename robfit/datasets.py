@@ -9,7 +9,7 @@ from typing import Any
 import pandas as pd
 
 from robfit.errors import RobfitError, suggestion
-from robfit.inputs.tables import read_table
+from robfit.files.tables import read_table
 
 __all__ = ["catalogue", "load", "names"]
 

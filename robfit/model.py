@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any
 from robfit.bayes.priors import PriorOptions, check_priors, resolve_priors
 from robfit.core.problem import Problem
 from robfit.core.scales import MEAN_FUNCTIONS
+from robfit.design.build import Specification, build_design
+from robfit.design.frames import as_frame
 from robfit.errors import RobfitError, check_choice, suggestion, whole_number
 from robfit.families import Family, MEstimator, as_family
-from robfit.inputs.design import Specification, build_design
-from robfit.inputs.frames import as_frame
 from robfit.numerics.arrays import Array
 from robfit.numerics.runtime import numerics, seed_or_new
 from robfit.results.fit import Fit

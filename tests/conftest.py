@@ -5,8 +5,8 @@ import pandas as pd
 import pytest
 
 from robfit import read_table
-from robfit.inputs.design import Specification, build_design
-from robfit.inputs.frames import as_frame
+from robfit.design.build import Specification, build_design
+from robfit.design.frames import as_frame
 
 
 @pytest.fixture

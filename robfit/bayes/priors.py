@@ -10,9 +10,9 @@ import pandas as pd
 from robfit.core.parameters import Parameters
 from robfit.core.problem import Problem
 from robfit.core.scales import MeanScale
+from robfit.design.build import Terms
 from robfit.errors import RobfitError
 from robfit.families.distributions import Distribution, Gamma, Gaussian, as_distribution
-from robfit.inputs.design import Terms
 from robfit.numerics.arrays import Array
 
 PriorOptions = Mapping[str, Any] | str | None

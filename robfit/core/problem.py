@@ -13,10 +13,10 @@ from robfit.core.parameters import Parameters
 from robfit.core.remote import find_remote, refuse_codes
 from robfit.core.scales import ConstantScale, LinearScale, MeanScale, Scale
 from robfit.core.whitening import Redundant, centre_and_spread, whiten, whiten_around
+from robfit.design.build import Design, Specification
 from robfit.errors import RobfitError
 from robfit.families import CheckLoss, Family, MEstimator
 from robfit.families.normal import Normal
-from robfit.inputs.design import Design, Specification
 from robfit.numerics.arrays import Array
 from robfit.numerics.linear import is_one, least_squares, leverage
 from robfit.solvers.smoothing import approximate_quantile

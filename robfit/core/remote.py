@@ -7,8 +7,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from robfit.design.build import Design
 from robfit.errors import RobfitError, listing
-from robfit.inputs.design import Design
 from robfit.numerics.arrays import Array
 
 # A row is remote from this many spreads out, and is pulled in to the second number for whitening and searching.

@@ -6,8 +6,8 @@ import numpy as np
 from scipy import linalg
 
 from robfit.core.remote import Remote
+from robfit.design.build import Terms
 from robfit.errors import RobfitError, listing
-from robfit.inputs.design import Terms
 from robfit.numerics.arrays import Array
 from robfit.numerics.linear import triangular_factor
 from robfit.numerics.tiles import slices

@@ -7,9 +7,9 @@ from typing import Any
 
 import pandas as pd
 
+from robfit.design.build import Design
 from robfit.errors import RobfitError, check_choice, listing
 from robfit.families import Family
-from robfit.inputs.design import Design
 from robfit.results.base import Result
 from robfit.results.fit import Fit
 from robfit.results.posterior import Posterior

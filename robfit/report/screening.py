@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from robfit.inputs.design import Design
+from robfit.design.build import Design
 from robfit.numerics.arrays import Array
 from robfit.numerics.runtime import numerics
 from robfit.results.base import Result

@@ -10,10 +10,10 @@ from scipy import special
 
 from robfit.core.problem import Problem
 from robfit.core.remote import code_notes
+from robfit.design.build import Design
 from robfit.errors import RobfitError, check_choice, check_level, suggestion, whole_number
 from robfit.frequentist.bootstrap import Bootstrap
 from robfit.inference.covariance import Covariance
-from robfit.inputs.design import Design
 from robfit.numerics.arrays import Array
 from robfit.numerics.linear import solve_positive
 from robfit.numerics.runtime import numerics, seed_or_new

@@ -6,8 +6,8 @@ import numpy as np
 
 from robfit.core.likelihood import Likelihood
 from robfit.core.problem import Problem
-from robfit.inputs.frames import as_frame
-from robfit.inputs.weights import new_weights
+from robfit.design.frames import as_frame
+from robfit.design.weights import new_weights
 from robfit.numerics.arrays import Array
 from robfit.numerics.tiles import slices, threaded
 

@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from robfit.design.build import Design
+from robfit.design.frames import as_frame
 from robfit.errors import RobfitError, check_choice, whole_number
-from robfit.inputs.design import Design
-from robfit.inputs.frames import as_frame
 from robfit.model import Model
 from robfit.numerics.arrays import Array
 from robfit.numerics.runtime import progress_bar, seed_or_new

@@ -1,0 +1,1 @@
+"""From a formula and a frame to the arrays that every estimator works on."""

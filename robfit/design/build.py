@@ -1,0 +1,322 @@
+"""From a formula and a frame to the arrays that every estimator works on."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import product
+from math import prod
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from robfit.design.columns import Columns, Values, column_for
+from robfit.design.evaluation import Scope, level_states
+from robfit.design.excerpts import excerpt, quote
+from robfit.design.expressions import Variable, variables
+from robfit.design.factors import Factor, cell_counts
+from robfit.design.formulas import Atom, RightSide, parse_formula, parse_scale
+from robfit.design.response import log_jacobian, response_values
+from robfit.design.selection import AllRows, UsedRows
+from robfit.design.spellings import check_spellings
+from robfit.design.terms import Terms, build_terms, referenced_column
+from robfit.design.weights import check_weights
+from robfit.errors import RobfitError, listing
+from robfit.numerics.arrays import Array
+
+__all__ = ["Design", "Specification", "Terms", "build_design", "standard_scale", "usable_rows"]
+
+_FEWEST_FOR_A_SCALE = 5
+
+
+@dataclass(frozen=True)
+class Specification:
+    """What a model asks of the data: formulas, weight and cluster columns, and baseline levels."""
+
+    formula: str
+    scale: str | None = None
+    weights: str | None = None
+    cluster: str | None = None
+    reference: Mapping[str, object] | None = None
+
+
+@dataclass(frozen=True)
+class Design:
+    """A model's arrays, on the rows that it uses. It shares no memory with the caller's data.
+
+    Attributes
+    ----------
+    response, response_variables, y
+        The response as written, the columns that it uses, and its values.
+    location, scale
+        The terms of the two formulas.
+    weights
+        Positive precision weights.
+    cluster
+        Codes from 0, in order of first appearance.
+    rows, index, n_dropped
+        The used rows' positions and labels in the input, and the number of the others.
+    notes
+        What was done to the data, as sentences.
+    """
+
+    response: str
+    response_variables: tuple[str, ...]
+    y: Array
+    location: Terms
+    scale: Terms | None
+    weights: Array | None
+    cluster: Array | None
+    rows: Array
+    index: pd.Index
+    n_dropped: int
+    notes: tuple[str, ...]
+    _response: Atom = field(repr=False)
+    _used: UsedRows = field(repr=False)
+
+    @cached_property
+    def frame(self) -> pd.DataFrame:
+        """The used rows of the used columns: numbers as float64, factors as categoricals."""
+        columns: dict[str, object] = {}
+        sides = (terms.recipe.side for terms in (self.location, self.scale) if terms)
+        modelled = {*variables(self._response.node), *(v for side in sides for v in side.variables)}
+        for variable, values in self._used.values.items():
+            members = self._used.members[variable]
+            if not isinstance(values, Factor):
+                for member, column in zip(members, values.reshape(len(values), -1).T, strict=True):
+                    columns.setdefault(member, column)
+            elif variable in modelled or members[0] not in columns:
+                columns[members[0]] = pd.Categorical.from_codes(values.codes, list(values.levels))
+        return pd.DataFrame(columns, index=self.index)
+
+    @cached_property
+    def dropped(self) -> dict[str, str]:
+        """Why each aliased column is no parameter, under every name by which it would have been one."""
+        reasons = {}
+        if self.scale is not None:
+            for name, cause in self.scale.dropped.items():
+                reasons[f"scale|{name}"] = f"was left out of the scale formula because {cause}"
+                if name not in self.location.names:
+                    reasons[name] = reasons[f"scale|{name}"]
+        for name, cause in self.location.dropped.items():
+            reasons[name] = reasons[f"location|{name}"] = f"was left out of the formula because {cause}"
+        return reasons
+
+    @property
+    def net_response(self) -> Array:
+        """The response less any offset, which is what the coefficients explain."""
+        return self.y if self.location.offset is None else self.y - self.location.offset
+
+    def log_jacobian(self) -> Array | None:
+        """Per row, log |d response / d column|; None unless the response is monotone in one column."""
+        return log_jacobian(self._response, self._used)
+
+    def name_rows(self, positions: ArrayLike) -> str:
+        """Name rows for a message by their labels, given their positions among the rows used."""
+        return self._used.name_rows(positions)
+
+
+class _ParsedModel:
+    """A specification parsed against a frame, with its variables read in every row."""
+
+    def __init__(self, spec: Specification, frame: pd.DataFrame) -> None:
+        _check_types(spec)
+        columns = Columns(frame)
+        self.reference = {column_for(str(name), columns.names): level for name, level in (spec.reference or {}).items()}
+        self.weights = None if spec.weights is None else Variable(column_for(spec.weights, columns.names), "number")
+        self.cluster = None if spec.cluster is None else Variable(column_for(spec.cluster, columns.names), "factor")
+        self.reserved = tuple(option.name for option in (self.weights, self.cluster) if option)
+        self.response, self.location = parse_formula(spec.formula, columns.names, self.reserved)
+        self.outcomes = tuple(variable.name for variable in variables(self.response.node))
+        self.scale = None
+        if spec.scale is not None:
+            self.scale = parse_scale(spec.scale, columns.names, self.reserved + self.outcomes)
+        self.sides = {"the formula": self.location} | ({"the scale formula": self.scale} if self.scale else {})
+
+        users = dict.fromkeys(variables(self.response.node), "the formula")
+        for role, side in self.sides.items():
+            for variable in side.variables:
+                users.setdefault(variable, role)
+            for variable in side.removed:
+                members = columns.members(variable.name, role)
+                if side.dotted and len(members) > 1:
+                    raise RobfitError(
+                        f"the dot in {role} stands for single columns, so {variable.name!r} cannot be taken "
+                        f"from it whole; subtract {listing(map(quote, members), most=3)}"
+                    )
+        for role, option in (("weights", self.weights), ("cluster", self.cluster)):
+            if option is not None:
+                if len(columns.members(option.name, role)) > 1:
+                    raise RobfitError(f"{role} must be one column, but {option.name!r} has several")
+                users.setdefault(option, role)
+        for name in self.reference:
+            columns.members(name, "reference")
+        self._check_response_stays_left()
+        predictors = {variable for side in self.sides.values() for variable in side.variables}
+        outcomes = [v for v in variables(self.response.node) if v.reading == "auto" and v not in predictors]
+        self.all_rows = AllRows(columns, users, self.weights, outcomes)
+
+    def _check_response_stays_left(self) -> None:
+        """Refuse a model that explains the response by itself."""
+        for role, side in self.sides.items():
+            for atom in (*side.atoms, *side.offsets):
+                names = {variable.name for variable in variables(atom.node)}
+                if names.issuperset(self.outcomes):
+                    raise RobfitError(
+                        f"{role} has the response among its predictors, in {excerpt(atom.name)}; remove that term"
+                    )
+
+
+def _check_types(spec: Specification) -> None:
+    """Refuse an array or the like where text is due."""
+    examples = {"formula": "y ~ x", "scale": "~ x", "weights": "w", "cluster": "school"}
+    for option, example in examples.items():
+        value = getattr(spec, option)
+        if not isinstance(value, str) and (value is not None or option == "formula"):
+            raise RobfitError(
+                f"{option} must be text that names columns of the data, as in {option}={example!r}, "
+                f"not {type(value).__name__}"
+            )
+    if not isinstance(spec.reference, Mapping | None):
+        raise RobfitError(f"reference must map columns to levels, as in {{'g': 'b'}}, not {spec.reference!r}")
+
+
+def usable_rows(spec: Specification, frame: pd.DataFrame) -> Array:
+    """The positional mask of rows with no missing value in the model's columns and no zero weight.
+
+    Examples
+    --------
+    >>> frame = pd.DataFrame({"y": [1, 2, 4], "x": [1, None, 3]})
+    >>> usable_rows(Specification("y ~ x"), frame).tolist()
+    [True, False, True]
+    """
+    return _ParsedModel(spec, frame).all_rows.usable
+
+
+def build_design(spec: Specification, frame: pd.DataFrame, keep: Array | None = None) -> Design:
+    """Evaluate a specification on a frame's usable rows, or on those of them that the mask `keep` allows.
+
+    Examples
+    --------
+    >>> frame = pd.DataFrame({"y": [1, 2, 4, 3, 5], "x": [1, 2, 3, 4, 5], "g": list("aabba")})
+    >>> build_design(Specification("log(y) ~ I(x^2) + g"), frame).location.names
+    ('Intercept', 'I(x^2)', 'g[T.b]')
+    """
+    parsed = _ParsedModel(spec, frame)
+    used = parsed.all_rows.select(keep)
+    reference = parsed.reference
+    y = response_values(parsed.response, used)
+    check_spellings(used)
+
+    def terms(side: RightSide, role: str) -> Terms:
+        return build_terms(side, used, level_states(side.atoms, parsed.all_rows.values), reference, role)
+
+    location = terms(parsed.location, "the formula")
+    scale = terms(parsed.scale, "the scale formula") if parsed.scale else None
+    weights = None
+    if parsed.weights:
+        weights = np.array(used.values[parsed.weights])
+        check_weights(weights, parsed.weights.name, len(location.names), used.name_rows)
+    built = [location, scale] if scale else [location]
+    _check_reference(reference, built)
+    if parsed.reserved and any(side.dotted for side in parsed.sides.values()):
+        used.notes.append(
+            f"The dot in the formula leaves out {listing(map(repr, parsed.reserved))}, which "
+            "the model uses for weights or clusters."
+        )
+    _detach(used, built)
+    index = used.name_rows.index
+    return Design(
+        response=parsed.response.name,
+        response_variables=tuple(dict.fromkeys(parsed.outcomes)),
+        y=y,
+        location=location,
+        scale=scale,
+        weights=weights,
+        cluster=parsed.cluster and _cluster_codes(parsed.cluster, used),
+        rows=used.rows,
+        index=index[used.rows] if used.n_dropped else index.copy(),
+        n_dropped=used.n_dropped,
+        notes=tuple(dict.fromkeys(used.notes)),
+        _response=parsed.response,
+        _used=used,
+    )
+
+
+def _check_reference(reference: Mapping[str, object], built: Sequence[Terms]) -> None:
+    """Refuse a baseline that no term took up."""
+    factors = {referenced_column(t.recipe.side.atoms[k]) for t in built for k in t.recipe.atom_levels}
+    for name in reference:
+        if name not in factors:
+            raise RobfitError(
+                f"reference names {name!r}, which is not a factor in the formula; add it there, as "
+                f"factor({quote(name)}) if it holds numbers, or take it out of reference"
+            )
+
+
+def _cluster_codes(variable: Variable, used: UsedRows) -> Array:
+    """Cluster codes that do not depend on the labels."""
+    factor = used.values[variable]
+    assert isinstance(factor, Factor)
+    codes, found = pd.factorize(factor.codes)
+    if len(found) < 2:
+        raise RobfitError(
+            f"cluster={variable.name!r} puts every row in one cluster, {factor.labels[found[0]]!r}, and "
+            "clustered errors need several; name another column, or leave cluster out"
+        )
+    return codes
+
+
+def _detach(used: UsedRows, built: Sequence[Terms]) -> None:
+    """Stop sharing the caller's memory, by pointing at a matrix's copy of a column where there is one."""
+    copies = {
+        terms.recipe.side.atoms[column[0][0]].node: terms.matrix[:, j]
+        for terms in built
+        for j, column in enumerate(terms.recipe.columns[name] for name in terms.names)
+        if len(column) == 1 and column[0][1] is None
+    }
+    for variable, values in used.values.items():
+        # Factors and 2-D arrays were copied as they were read.
+        if isinstance(values, np.ndarray) and values.ndim == 1:
+            used.values[variable] = copies[variable] if variable in copies else values.copy()
+
+
+def standard_scale(design: Design) -> str | None:
+    """A scale formula of the mean's terms, less any with a level or cell of under five rows.
+
+    A numeric column with two values counts as a factor. The result is None if no term is left.
+
+    Examples
+    --------
+    >>> frame = pd.DataFrame({"y": [1, 2, 4, 3, 5], "x": [1, 2, 3, 4, 5], "g": list("aabba")})
+    >>> standard_scale(build_design(Specification("y ~ x + g"), frame))
+    '~ x'
+    """
+    recipe = design.location.recipe
+    side = recipe.side
+    scope = Scope(design._used.values, {call: dict(state) for call, state in recipe.states.items()})
+    splits = [_splits(scope.evaluate(atom.node, atom.name)) for atom in side.atoms]
+    kept = [term for term in side.terms if _well_filled([splits[k] for k in term], len(design.y))]
+    texts = [":".join(side.atoms[k].source for k in term) for term in kept]
+    # The user's own column of ones would repeat the intercept.
+    if any(len(term) == 1 and any(len(split.levels) == 1 for split in splits[term[0]]) for term in kept):
+        texts.insert(0, "0")
+    return "~ " + " + ".join(texts) if kept else None
+
+
+def _splits(values: Values) -> list[Factor]:
+    """The ways in which an atom divides the rows: by its levels, or by each of its two-valued columns."""
+    if isinstance(values, Factor):
+        return [values.occupied()]
+    columns = (x for x in values.reshape(len(values), -1).T if len(set(x[:16].tolist())) <= 2)
+    return [factor for factor in map(Factor.from_values, columns) if len(factor.levels) <= 2]
+
+
+def _well_filled(splits: Sequence[Sequence[Factor]], n: int) -> bool:
+    """Whether every cell of a term has enough rows to estimate a scale."""
+    for factors in product(*filter(None, splits)):
+        if prod(len(factor.levels) for factor in factors) * _FEWEST_FOR_A_SCALE > n:
+            return False
+        if factors and cell_counts(factors).min() < _FEWEST_FOR_A_SCALE:
+            return False
+    return True

@@ -1,0 +1,48 @@
+"""Weights too extreme to compute with, and the weights of new rows."""
+
+import numpy as np
+import pandas as pd
+
+from robfit.design.columns import Columns
+from robfit.design.rows import RowNames
+from robfit.errors import RobfitError
+from robfit.numerics.arrays import Array
+
+# Variances hold products of weights and squared units, which must stay within floating point.
+_EXTREME = 1e100
+# A sum loses every digit of a term that is this many times smaller than another.
+_SWAMPING = 1 / np.finfo(float).eps
+
+
+def check_weights(weights: Array, name: str, p: int, name_rows: RowNames) -> None:
+    """Refuse weights that floating point cannot hold, or that leave only `p` rows or fewer with any say."""
+    largest = weights.max()
+    heavy = weights > largest / _SWAMPING
+    if not heavy.all() and (heavy.sum() <= p or largest > _EXTREME):
+        raise RobfitError(
+            f"the weights {name!r} reach {largest:g} in {name_rows(heavy)}, beside which the other rows count for "
+            "nothing; correct the weights, or remove those rows"
+        )
+    if not 1 / _EXTREME < largest < _EXTREME:
+        raise RobfitError(
+            f"the weights {name!r} reach {largest:g}, in {name_rows(weights.argmax())}, which is too extreme to "
+            "compute variances with; only their ratios matter, so rescale them"
+        )
+
+
+def new_weights(frame: pd.DataFrame, name: str) -> Array:
+    """The weights of rows to predict; NaN where one is missing."""
+    columns = Columns(frame)
+    try:
+        member = columns.members(name, "weights")[0]
+    except RobfitError:
+        raise RobfitError(
+            f"a new observation's spread depends on its weight; add the column {name!r} to the new data"
+        ) from None
+    weights = np.asarray(columns.read(member, "number"))
+    if (bad := (weights <= 0) | np.isinf(weights)).any():
+        raise RobfitError(
+            f"a new observation's weight must be positive and finite, but {name!r} is {weights[bad][0]:g} in "
+            f"{columns.name_rows(weights == weights[bad][0])}; correct it, or leave the row out"
+        )
+    return weights

@@ -1,1 +1,0 @@
-"""From files, frames and formulas to arrays: the one place where data enters."""
