@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Any
 from robfit.core.definition import Definition
 from robfit.core.prior import check_priors
 from robfit.core.problem import Problem, assemble
+from robfit.design.build import Design, build_design
+from robfit.design.frames import as_frame
 from robfit.errors import RobfitError, check_choice, whole_number
 from robfit.families import as_family
 from robfit.frequentist.estimators import estimator_for
-from robfit.inputs.design import Design, build_design
-from robfit.inputs.frames import as_frame
 from robfit.numerics.arrays import Array
 from robfit.numerics.runtime import numerics, seed_or_new
 from robfit.results.fit import Fit

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from robfit.core.whitening import refuse_extreme
-from robfit.inputs.design import Design
+from robfit.design.build import Design
 from robfit.numerics.arrays import Array
 
 # A whitened residual carries this much rounding from the columns, and a few last digits of what was subtracted from y.

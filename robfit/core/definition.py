@@ -7,8 +7,8 @@ from typing import Any, Self
 
 from robfit.core.prior import PriorOptions
 from robfit.core.scale_of_mean import MEAN_FUNCTIONS, MeanFunction
+from robfit.design.build import Specification
 from robfit.errors import RobfitError, suggestion
-from robfit.inputs.design import Specification
 
 
 @dataclass(frozen=True)

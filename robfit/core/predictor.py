@@ -8,7 +8,7 @@ import pandas as pd
 
 from robfit.core.parameters import Parameters
 from robfit.core.prior import Prior
-from robfit.inputs.design import Design
+from robfit.design.build import Design
 from robfit.numerics.arrays import Array
 
 #: The step of numerical derivatives in whitened units, which balances rounding and truncation in a second difference.

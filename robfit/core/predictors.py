@@ -10,8 +10,8 @@ from robfit.core.parameters import Parameters
 from robfit.core.predictor import Predictor
 from robfit.core.prior import WEAK_WIDTH, Prior, normal_prior, residual_size
 from robfit.core.whitening import Basis
+from robfit.design.build import Design, Terms
 from robfit.families.distributions import Gamma
-from robfit.inputs.design import Design, Terms
 from robfit.numerics.arrays import Array
 
 

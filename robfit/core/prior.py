@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from robfit.design.build import Design
 from robfit.errors import RobfitError
 from robfit.families.distributions import Distribution, Gaussian, as_distribution
-from robfit.inputs.design import Design
 from robfit.numerics.arrays import Array
 
 PriorOptions = Mapping[str, Any] | str | None

@@ -16,9 +16,9 @@ from robfit.core.remote import whiten_location
 from robfit.core.response import Observed
 from robfit.core.scale_of_mean import scale_of_mean
 from robfit.core.whitening import whiten
+from robfit.design.build import Design, Terms
 from robfit.errors import RobfitError
 from robfit.families import Family
-from robfit.inputs.design import Design, Terms
 from robfit.numerics.arrays import Array
 from robfit.numerics.linear import is_one, leverage
 

@@ -9,9 +9,9 @@ import numpy as np
 from scipy import linalg
 
 from robfit.core.whitening import Basis, Redundant, whiten
+from robfit.design.build import Design, Terms
 from robfit.errors import RobfitError, listing
 from robfit.families import Family
-from robfit.inputs.design import Design, Terms
 from robfit.numerics.arrays import Array
 from robfit.numerics.linear import least_squares, leverage
 

@@ -12,8 +12,8 @@ from robfit.core.parameters import Parameters
 from robfit.core.predictor import Predictor
 from robfit.core.predictors import Linear, log_scale_priors
 from robfit.core.prior import Prior
+from robfit.design.build import Design
 from robfit.errors import RobfitError
-from robfit.inputs.design import Design
 from robfit.numerics.arrays import Array
 
 MeanFunction = Callable[[Array], Array]

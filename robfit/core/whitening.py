@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import linalg
 
+from robfit.design.build import Terms
 from robfit.errors import RobfitError, listing
-from robfit.inputs.design import Terms
 from robfit.numerics.arrays import Array
 from robfit.numerics.linear import LEAST_PIVOT, triangular_factor
 from robfit.numerics.tiles import tiles

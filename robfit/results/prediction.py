@@ -9,8 +9,8 @@ from robfit.core.coordinates import Coordinates
 from robfit.core.likelihood import Likelihood
 from robfit.core.problem import Problem
 from robfit.core.response import Observed
-from robfit.inputs.frames import as_frame
-from robfit.inputs.weights import new_weights
+from robfit.design.frames import as_frame
+from robfit.design.weights import new_weights
 from robfit.numerics.arrays import Array
 from robfit.numerics.tiles import draw_budget, threaded, tiles
 

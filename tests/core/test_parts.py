@@ -139,7 +139,10 @@ def test_predictions_use_the_predictor_on_new_rows(verb):
 
 
 def test_the_report_shows_both(tmp_path):
-    models = {"meta": MetaModel("rounded ~ x", scale="~ se"), "rounded": RoundedModel("rounded ~ x", family=rf.StudentT(nu=5))}
+    models = {
+        "meta": MetaModel("rounded ~ x", scale="~ se"),
+        "rounded": RoundedModel("rounded ~ x", family=rf.StudentT(nu=5)),
+    }
     report = rf.compare(models, DATA, seed=1, ess=400)
     assert "tau" in str(report) and set(report.ranking().index) == set(models)
     assert np.isfinite(report.posteriors["rounded"].predict(DATA[:2], interval="prediction")).all(axis=None)

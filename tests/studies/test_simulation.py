@@ -4,10 +4,10 @@ import joblib
 import numpy as np
 import pandas as pd
 import pytest
+from robfit.bayes.inference import Inference
 from scipy import special, stats
 
 import robfit as rf
-from robfit.bayes.inference import Inference
 
 OLS = {"ols": rf.Model("y ~ x")}
 NORMAL = rf.generators.normal(n=20)
