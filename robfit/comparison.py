@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from robfit.bayes.priors import resolve_priors
 from robfit.core.prior import PriorOptions, check_priors
 from robfit.core.problem import Problem
 from robfit.design.build import Design, standard_scale, usable_rows

@@ -182,9 +182,10 @@ class Ensemble:
         for move, _ in self._moves:
             move.updates = math.ceil(steps / sweeps)
         positions = []
-        for self._state in self._sampler.sample(
+        states = self._sampler.sample(
             self._state, iterations=sweeps, thin_by=thin, tune=tune, store=False, skip_initial_state_check=True
-        ):
+        )
+        for self._state in states:
             positions.append(self._state.blobs if self._moves else self._state.coords[:, None].copy())
         return np.concatenate(positions, axis=1).swapaxes(0, 1)
 

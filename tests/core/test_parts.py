@@ -116,10 +116,8 @@ def test_the_posterior_and_loo_match_quadrature(case):
     model, rows, log_prior = CASES[case]
     posterior = model.sample(DATA, seed=1)
     table = posterior.tidy()
-    axes = [
-        np.linspace(max(m - 6 * sd, 0.05 if j == 2 else -9), m + 6 * sd, 41)
-        for j, (m, sd) in enumerate(zip(table.estimate, table.std_error, strict=True))
-    ]
+    axes = (table.estimate.to_numpy() + np.linspace(-6, 6, 41)[:, None] * table.std_error.to_numpy()).T
+    axes[2] = np.linspace(max(axes[2, 0], 0.01), axes[2, -1], 41)
     grid = np.array(np.meshgrid(*axes)).reshape(3, -1, 1)
     with np.errstate(divide="ignore"):
         pointwise = np.maximum(rows(*grid), -600)

@@ -1,6 +1,7 @@
 """Plain EM, against the textbook's formulas and the accelerated fit."""
 
 from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -19,7 +20,7 @@ def test_each_step_is_weighted_least_squares_with_the_expected_precisions():
     assert path.step.tolist() == ["start"] + ["EM"] * (len(path) - 1) and len(path) > 10
     X, y = np.column_stack([np.ones(len(DATA)), DATA.x]), DATA.y.to_numpy()
     values = path[["Intercept", "x", "sigma"]].to_numpy()
-    for (*beta, sigma), after in zip(values[:-1], values[1:], strict=True):
+    for (*beta, sigma), after in pairwise(values):
         weight = 4 / (3 + ((y - X @ beta) / sigma) ** 2)
         beta = np.linalg.solve(X.T * weight @ X, X.T * weight @ y)
         np.testing.assert_allclose(after, [*beta, np.sqrt(np.mean(weight * (y - X @ beta) ** 2))], rtol=1e-6)
