@@ -19,8 +19,8 @@ from robfit.numerics.arrays import Array
 
 # R-hat needs chains of at least this length, and at least four of them. More than sixteen only lengthen the warm-up.
 FEWEST_STEPS, _FEWEST_WALKERS, _MOST_WALKERS = 100, 4, 16
-# An effective Hamiltonian draw takes about this many gradients, each the work of two and a half evaluations.
-HAMILTONIAN_WORK = 5
+# An effective Hamiltonian draw is about as much work as this many evaluations, and as keeping this many draws.
+HAMILTONIAN_EVALUATIONS, HAMILTONIAN_DRAWS = 12, 15
 # Keeping and checking a draw is about as much work as evaluating this many rows.
 DRAW_ROWS = 1000
 # Each Hamiltonian stage: its trajectory in radians, its warm-up window in steps, and how many times its first run it
@@ -118,7 +118,7 @@ def _auto(target: Target, trial: Trial, rng: np.random.Generator, ess: int) -> S
     misfit, overhead = 3 * (1 / max(trial.cautious_efficiency, 1e-3) - 1), _overhead(target)
     for _ in range(2):
         tries = max(round(np.sqrt(misfit * overhead)), round(misfit / 2), 1)
-        if (overhead + tries) * (1 + misfit / tries) > HAMILTONIAN_WORK * (overhead + 2.5):
+        if (overhead + tries) * (1 + misfit / tries) > HAMILTONIAN_EVALUATIONS + HAMILTONIAN_DRAWS * overhead:
             break
         ensemble = Ensemble(target, u, rng, [(IndependenceMove(target, proposal, rng, tries), 1.0)])
         ensemble.run(int(3 + 2 * misfit / tries))

@@ -11,6 +11,10 @@ from robfit.families.quantile import CheckLoss, RampedCheckLoss
 from robfit.numerics.arrays import Array
 from robfit.numerics.linear import triangular_factor
 
+# Trajectories follow a kink better if its slope turns gradually, over this × √(p / n) of the rows: those within half
+# a posterior SD of the plane. Counting rows keeps the ramp narrow where ties make the posterior so.
+RAMP = 0.4
+
 
 @dataclass(frozen=True, eq=False)
 class Stacked(LogSum):
@@ -98,8 +102,8 @@ def quickest(likelihood: Likelihood, near: Array) -> LogSum:
     """The quickest way to a likelihood's totals. Most calls will be among values of `theta` such as `near`."""
     family, n = likelihood.family, likelihood.n
     if isinstance(family, CheckLoss):
-        # Trajectories follow a kink better if its slope turns over half a posterior SD of a fitted value.
-        family = RampedCheckLoss(family.q, family.rate, 0.5 * np.sqrt(likelihood.p / n))
+        size = np.abs(likelihood.fitted(np.median(near, axis=0)).z)
+        family = RampedCheckLoss(family.q, family.rate, np.quantile(size, RAMP * np.sqrt(likelihood.p / n)) + 1e-12)
     if not likelihood.is_plain:
         return replace(likelihood, family=family)
     rows = np.vstack(likelihood.regression())
