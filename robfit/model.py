@@ -134,7 +134,7 @@ class Model:
         design = build_design(self.specification, as_frame(data), keep)
         return Problem(self.specification, design, self.family, self._of_mean)
 
-    def fit(self, data: object) -> Fit:
+    def fit(self, data: object, *, accelerate: bool = True) -> Fit:
         """The frequentist fit: OLS, LAD, maximum likelihood or an M-estimate, as the family has it.
 
         `data` is a pandas or polars frame, an Arrow table, a dict of arrays, or a path.
