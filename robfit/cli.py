@@ -14,9 +14,9 @@ from typing import Any, NoReturn, TextIO
 
 import robfit
 from robfit.errors import RobfitError, listing, suggestion
-from robfit.report.console import SPELT_OUT
 from robfit.report.document import Document, Section, visible
-from robfit.report.files import FORMATS, check_target, resolved
+from robfit.report.writers.console import SPELT_OUT
+from robfit.report.writers.files import FORMATS, check_target, resolved
 
 _READING: dict[str, tuple[str, str]] = {
     "sep": ("CHAR", "the character between cells, or 'tab', or 'space' for aligned text"),
@@ -324,7 +324,7 @@ def _prior(text: str) -> tuple[str, Any]:
 
 
 def _datasets(options: argparse.Namespace) -> str:
-    from robfit.report.text import to_text
+    from robfit.report.writers.text import to_text
 
     sections = [
         Section(

@@ -20,7 +20,7 @@ from mdit_py_plugins.anchors import anchors_plugin
 
 import robfit as rf
 from robfit import cli
-from robfit.report import html
+from robfit.report.writers import html
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

@@ -7,15 +7,15 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from robfit.errors import RobfitError, check_choice
-from robfit.report import files
-from robfit.report.console import printable
 from robfit.report.document import Cell, Grid, Group, Section
 from robfit.report.estimates import KINDS, place_for, term_title
-from robfit.report.html import section_html
-from robfit.report.latex import tabular
-from robfit.report.markdown import section_markdown
 from robfit.report.numbers import number
-from robfit.report.text import section_lines
+from robfit.report.writers import files
+from robfit.report.writers.console import printable
+from robfit.report.writers.html import section_html
+from robfit.report.writers.latex import tabular
+from robfit.report.writers.markdown import section_markdown
+from robfit.report.writers.text import section_lines
 from robfit.results.base import Errors, Result
 
 if TYPE_CHECKING:

@@ -8,20 +8,20 @@ import pandas as pd
 
 from robfit.errors import RobfitError, check_choice, listing
 from robfit.model import Model
-from robfit.report import files, html, machine
-from robfit.report.console import printable
 from robfit.report.differences import difference_table
 from robfit.report.document import Document
 from robfit.report.estimates import KINDS
 from robfit.report.findings import findings
-from robfit.report.latex import to_latex
-from robfit.report.markdown import to_markdown
 from robfit.report.outliers import outlier_table
 from robfit.report.paper import Table, paper_table
 from robfit.report.ranking import Ranking
 from robfit.report.screening import Screening, screen
 from robfit.report.sections import report_document
-from robfit.report.text import to_text
+from robfit.report.writers import files, html, machine
+from robfit.report.writers.console import printable
+from robfit.report.writers.latex import to_latex
+from robfit.report.writers.markdown import to_markdown
+from robfit.report.writers.text import to_text
 from robfit.results.base import Errors, Result
 from robfit.results.fit import Fit
 from robfit.results.posterior import Posterior

@@ -300,11 +300,13 @@ class Result(ABC):
         return f"<{type(self).__name__} of {model.formula!r}: {model.family.name}, {len(self.design.y):,} rows>"
 
     def __str__(self) -> str:
-        from robfit.report import console, sections, text
+        from robfit.report import sections
+        from robfit.report.writers import console, text
 
         return console.printable(text.to_text(sections.result_document(self)))
 
     def _repr_html_(self) -> str:
-        from robfit.report import html, sections
+        from robfit.report import sections
+        from robfit.report.writers import html
 
         return html.to_fragment(sections.result_document(self))

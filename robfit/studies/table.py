@@ -10,7 +10,7 @@ import pandas as pd
 
 from robfit.numerics.arrays import Array
 from robfit.numerics.runtime import numerics
-from robfit.report.console import printable
+from robfit.report.writers.console import printable
 from robfit.studies.arms import Arm
 
 if TYPE_CHECKING:

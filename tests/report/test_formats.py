@@ -12,9 +12,9 @@ import pytest
 from wcwidth import width
 
 import robfit as rf
-from robfit.report import latex, markdown
 from robfit.report.numbers import number, p_value
-from robfit.report.text import wrap
+from robfit.report.writers import latex, markdown
+from robfit.report.writers.text import wrap
 
 
 class Page(HTMLParser):

@@ -38,7 +38,7 @@ def _macros() -> Any:
     from markupsafe import Markup
 
     environment = Environment(
-        loader=PackageLoader("robfit.report", "."),
+        loader=PackageLoader("robfit.report.writers", "."),
         autoescape=True,
         trim_blocks=True,
         lstrip_blocks=True,

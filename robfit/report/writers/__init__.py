@@ -1,0 +1,1 @@
+"""The formats that carry a report, and the files and streams that receive them."""
