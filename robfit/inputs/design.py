@@ -27,7 +27,8 @@ from robfit.numerics.arrays import Array
 
 __all__ = ["Design", "Specification", "Terms", "build_design", "standard_scale", "usable_rows"]
 
-_FEWEST_FOR_A_SCALE = 5
+#: A level with fewer rows than this gets no scale of its own.
+FEWEST_FOR_A_SCALE = 5
 
 
 @dataclass(frozen=True)
@@ -325,10 +326,10 @@ def _well_filled(splits: Sequence[Sequence[Factor]], n: int) -> bool:
     """Whether every cell of a term has enough rows to estimate a scale."""
     for factors in product(*filter(None, splits)):
         shape = [len(factor.levels) for factor in factors]
-        if prod(shape) * _FEWEST_FOR_A_SCALE > n:
+        if prod(shape) * FEWEST_FOR_A_SCALE > n:
             return False
         if factors:
             cells = np.ravel_multi_index([factor.codes for factor in factors], shape)
-            if np.bincount(cells, minlength=prod(shape)).min() < _FEWEST_FOR_A_SCALE:
+            if np.bincount(cells, minlength=prod(shape)).min() < FEWEST_FOR_A_SCALE:
                 return False
     return True
