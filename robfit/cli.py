@@ -98,6 +98,8 @@ def _compare_arguments(parser: argparse.ArgumentParser) -> None:
     add("--level", type=float, default=0.95, metavar="L", help="the intervals' level (default 0.95)")
     add("--seed", type=int, metavar="N", help="without one, a seed is drawn and printed")
     add("--ess", type=int, default=2000, metavar="N", help="the effective sample size (default 2000)")
+    switch = argparse.BooleanOptionalAction
+    add("--accelerate", action=switch, default=True, help="finish EM with Newton steps (the default), or not")
 
     add = parser.add_argument_group("output").add_argument
     add("--format", choices=list(FORMATS.values()), default="text", help="of standard output (default text)")
@@ -198,6 +200,7 @@ def _compare(options: argparse.Namespace) -> str:
         weights=options.weights,
         cluster=options.cluster,
         reference=reference or None,
+        accelerate=options.accelerate,
     )
     # Files first, so that a closed pipe cannot lose them.
     for path in outputs:

@@ -1,29 +1,41 @@
 """Several models on the same rows, fitted both ways."""
 
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any
+from dataclasses import replace
+from functools import cache
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import pandas as pd
 
+from robfit.analysis.breakdown import disagreeing, resistant_model
+from robfit.analysis.ranking import rank
+from robfit.analysis.record import Comparison
+from robfit.analysis.screening import screen
 from robfit.bayes.priors import PriorOptions, check_priors, resolve_priors
 from robfit.core.problem import Problem
 from robfit.errors import RobfitError, check_choice, check_level, listing, suggestion, whole_number
-from robfit.families import Family, as_family
-from robfit.inputs.design import Design, standard_scale, usable_rows
+from robfit.families import as_family
+from robfit.inputs.design import build_design, standard_scale, usable_rows
 from robfit.inputs.frames import as_frame
 from robfit.model import Model
 from robfit.numerics.arrays import Array
 from robfit.numerics.runtime import seed_or_new
-from robfit.report.breakdown import far_from
-from robfit.report.ranking import quantile_of
 from robfit.report.report import Report
-from robfit.report.screening import Screening, screen
-from robfit.results.fit import Fit
-from robfit.results.posterior import Posterior
 
-_STANDARD = ("normal", "student_t", "laplace", "normal_scale")
+_APPROACHES = ("frequentist", "bayesian")
+_STANDARD = ("normal", "student_t", "laplace")
+_NORMAL_SCALE = "normal_scale"
+# On fewer rows than this, a scale formula can close in on a few of them, and its likelihood has spurious maxima.
 _ROWS_PER_SCALE_COEFFICIENT = 10
+
+_T = TypeVar("_T")
+
+
+class _Failure(NamedTuple):
+    what: str
+    label: str
+    error: RobfitError
 
 
 def compare(
@@ -40,6 +52,7 @@ def compare(
     weights: str | None = None,
     cluster: str | None = None,
     reference: Mapping[str, object] | None = None,
+    accelerate: bool = True,
     progress: bool | None = None,
 ) -> Report:
     """Fit and sample several models on the rows that they share, and report them side by side.
@@ -64,6 +77,8 @@ def compare(
         The level of the intervals.
     ess, progress
         As for `Model.sample`.
+    accelerate : bool
+        As for `Model.fit`.
     scale, priors, weights, cluster, reference
         As for `Model`. Each goes to every model that can take it: a prior on "nu" to Student's t alone.
         If `families` names "normal_scale", then `scale` is for that model only.
@@ -76,205 +91,192 @@ def compare(
     'student_t'
     """
     check_level(level)
-    if only is not None:
-        check_choice("only", only, ("frequentist", "bayesian"))
     seed, ess = seed_or_new(seed), whole_number("ess", ess, least=1)
+    options: dict[str, Any] = {"scale": scale, "weights": weights, "cluster": cluster, "reference": reference}
+    frame = as_frame(data)
+    left_out: list[_Failure] = []
     if isinstance(formula, Mapping):
-        _check_models(
-            formula,
-            {"families": families, "scale": scale, "priors": priors}
-            | {"weights": weights, "cluster": cluster, "reference": reference},
-        )
-        lineup = _Lineup(as_frame(data), formula.values())
-        for label, model in formula.items():
-            lineup.add(label, model)
+        models = _labelled_models(formula, {"families": families, "priors": priors} | options)
+        keep = np.logical_and.reduce([usable_rows(model.specification, frame) for model in models.values()])
     else:
-        base = Model(formula, scale=scale, weights=weights, cluster=cluster, reference=reference)
+        base = Model(formula, **options)
         check_priors(priors)
         if priors and only == "frequentist":
             raise RobfitError("priors apply to posteriors, and only='frequentist' samples none; drop either")
-        lineup = _Lineup(as_frame(data), [base])
-        lineup.add_families(base, families)
-        lineup.share_priors(priors)
-    return lineup.run(only, seed, level, ess, progress)
+        keep = usable_rows(base.specification, frame)
+        models, left_out = _family_models(base, families, frame, keep)
+    ways = {label: approaches(model, only) for label, model in models.items()}
+
+    bound, unbound = _attempt_once("Left out", models, lambda label: models[label].bind(frame, keep))
+    models = _with_priors({label: models[label] for label in bound}, bound, priors)
+    fits, unfitted = _attempt_once(
+        "No frequentist fit for",
+        {label: model for label, model in models.items() if "frequentist" in ways[label]},
+        lambda label: models[label].fit(bound[label], accelerate=accelerate),
+    )
+    posteriors, unsampled = _attempt(
+        "No posterior for",
+        [label for label in models if "bayesian" in ways[label]],
+        lambda label: models[label].sample(bound[label], seed=seed, ess=ess, progress=progress),
+    )
+    failures = [*unbound, *left_out, *unfitted, *unsampled]
+    results = [*fits.values(), *posteriors.values()]
+    if not results:
+        raise failures[0].error
+
+    mm = resistant_model(min(results, key=lambda result: result.model.family.q != 0.5).model)
+    resistant = next((fit for fit in fits.values() if fit.model == mm), None)
+    try:
+        resistant = resistant or mm.fit(mm.bind(frame, keep))
+    except RobfitError as error:
+        failures.append(_Failure("No high-breakdown check by", "mm", error))
+    models = {label: model for label, model in models.items() if label in fits or label in posteriors}
+    screening = screen(resistant or results[0])
+    comparison = Comparison(models, fits, posteriors, level, resistant, screening, rank(posteriors), _remarks(failures))
+    return Report(_with_resistant(comparison, as_fit=only != "bayesian"))
 
 
-def _check_models(models: Mapping[str, Model], options: dict[str, object]) -> None:
-    if not models:
-        raise RobfitError("there are no models to compare; give some, as in {'t': rf.Model('y ~ x')}")
+def check_models(models: object) -> dict[str, Model]:
+    """Refuse anything but labelled models."""
+    if not (isinstance(models, Mapping) and models):
+        raise RobfitError(f"models must map labels to models, as in {{'ols': rf.Model('y ~ x')}}, not {models!r}")
     for label, model in models.items():
-        if not (isinstance(label, str) and isinstance(model, Model)):
-            raise RobfitError(f"compare takes text labels mapped to rf.Model objects, not {label!r}: {model!r}")
-    if given := [name for name, value in options.items() if value is not None]:
-        raise RobfitError(
-            f"{listing(given)} cannot be given with a mapping of models; set the options on each rf.Model"
-        )
+        if not isinstance(model, Model):
+            raise RobfitError(f"model {label!r} is {model!r}; give an rf.Model, such as rf.Model('y ~ x')")
+    return dict(models)
 
 
-class _Lineup:
-    """The models of one comparison, bound to the rows that all of them can use."""
-
-    def __init__(self, frame: pd.DataFrame, models: Iterable[Model]) -> None:
-        self.frame = frame
-        masks = [usable_rows(model.specification, frame) for model in models]
-        self.keep = np.logical_and.reduce(masks)
-        self.models: dict[str, Model] = {}
-        self.problems: dict[str, Problem] = {}
-        self.failures: list[tuple[str, str, RobfitError]] = []
-        self.remarks: list[str] = []
-        self.screened: Screening | None = None
-
-    def add(self, label: str, model: Model) -> None:
-        """Bind a model, unless one that differs only in its priors is bound already."""
-        plain = model.replace(priors=None)
-        twins = [name for name, other in self.models.items() if other.replace(priors=None) == plain]
-        try:
-            self.problems[label] = self.problems[twins[0]] if twins else model.bind(self.frame, self.keep)
-        except RobfitError as error:
-            self.failures.append(("Left out", label, error))
-        else:
-            self.models[label] = model
-
-    def add_families(self, base: Model, families: Iterable[Any] | None) -> None:
-        """Add the base model under each family, with the scale wherever there is a likelihood to take it."""
-        if families is None:
-            families = _STANDARD if base.scale is None else _STANDARD[:-1]
-        elif isinstance(families, str) or not isinstance(families, Iterable):
-            families = [families]
-        chosen: dict[str, Any] = {}
-        for given in families:
-            family = None if isinstance(given, str) and given == "normal_scale" else as_family(given)
-            label = "normal_scale" if family is None else family.name
-            if label in chosen:
-                raise RobfitError(f"families has {label!r} twice; drop one, or pass models by label")
-            chosen[label] = family
-        if not chosen:
-            raise RobfitError("families is empty; name at least one, such as 'student_t'")
-        scaled = [label for label, family in chosen.items() if isinstance(family, Family | None)]
-        # Beside normal_scale, a plain normal model with the same scale would only repeat it.
-        scaled = ["normal_scale"] if "normal_scale" in chosen else scaled
-        for label, family in chosen.items():
-            if family is None and base.scale is None:
-                self._add_normal_scale(base)
-            else:
-                scale = base.scale if label in scaled or not scaled else None
-                self.add(label, base.replace(family=family or "normal", scale=scale))
-
-    def _add_normal_scale(self, base: Model) -> None:
-        bound = next(iter(self.problems.values()), None)
-        try:
-            design = (bound or base.bind(self.frame, self.keep)).design
-        except RobfitError as error:
-            self.failures.append(("Left out", "normal_scale", error))
-            return
-        if (scale := standard_scale(design)) is None:
-            reason = "too few rows: a term in the scale needs five or more, and five at each of its levels"
-            reason = reason if design.location.groups else "the formula has no predictor"
-            self.failures.append(("Left out", "normal_scale", RobfitError(reason)))
-            return
-        self.add("normal_scale", base.replace(scale=scale))
-        if "normal_scale" in self.problems and (reason := _too_few_rows(self.problems["normal_scale"].design)):
-            del self.models["normal_scale"], self.problems["normal_scale"]
-            self.failures.append(("Left out", "normal_scale", RobfitError(reason)))
-
-    def share_priors(self, priors: PriorOptions) -> None:
-        """Give each prior to the models that have its parameter."""
-        if not priors or not self.models:
-            return
-        names = {
-            label: ["slopes", *(table := problem.parameters).names]
-            + [f"{part}|{term}" for part, term in zip(table.parts, table.terms, strict=True)]
-            for label, problem in self.problems.items()
-            if isinstance(problem.family, Family)
-        }
-        if not names:
-            raise RobfitError(f"priors need a likelihood, which {listing(self.models)} lacks; drop them")
-        for name in priors if isinstance(priors, Mapping) else ():
-            if not any(name in own for own in names.values()):
-                for problem in self.problems.values():
-                    if name in problem.parameters.dropped:
-                        problem.parameters.position(name, "priors")
-                known = ["slopes", *(n for label in names for n in self.problems[label].parameters.names)]
-                raise RobfitError(
-                    f"priors names {name!r}, which is not a parameter of {listing(names)}; {suggestion(name, known)}"
-                )
-        for label, own in names.items():
-            share = {k: v for k, v in priors.items() if k in own} if isinstance(priors, Mapping) else priors
-            self.models[label] = self.models[label].replace(priors=share or None)
-
-    def run(self, only: str | None, seed: int, level: float, ess: int, progress: bool | None) -> Report:
-        """Fit and sample every model, and make the high-breakdown check."""
-        for label, model in self.models.items():
-            # A mistake in a prior is the caller's, and must not pass for a model that cannot be sampled.
-            if model.priors:
-                resolve_priors(self.problems[label], model.priors)
-        fits = {} if only == "bayesian" else self._fit()
-        posteriors: dict[str, Posterior] = {}
-        for label, model in self.models.items():
-            if only == "bayesian" or (only is None and isinstance(model.family, Family)):
-                try:
-                    bound = self.problems[label]
-                    posteriors[label] = model.sample(bound, seed=seed, ess=ess, progress=progress)
-                except RobfitError as error:
-                    self.failures.append(("No posterior for", label, error))
-        if not fits and not posteriors:
-            raise self.failures[0][2]
-        resistant = self._check_breakdown(fits, posteriors, only)
-        by_reason: dict[tuple[str, str], list[str]] = {}
-        for what, label, reason in self.failures:
-            by_reason.setdefault((what, str(reason).rstrip(".")), []).append(label)
-        failed = [f"{what} {listing(labels)}: {reason}." for (what, reason), labels in by_reason.items()]
-        models = {label: model for label, model in self.models.items() if label in {*fits, *posteriors}}
-        return Report(models, fits, posteriors, level, [*failed, *self.remarks], resistant, self.screened)
-
-    def _fit(self) -> dict[str, Fit]:
-        fits: dict[str, Fit] = {}
-        for label, model in self.models.items():
-            twins = [fit for name, fit in fits.items() if self.problems[name] is self.problems[label]]
-            try:
-                fits[label] = twins[0] if twins else model.fit(self.problems[label])
-            except RobfitError as error:
-                self.failures.append(("No frequentist fit for", label, error))
-        return fits
-
-    def _check_breakdown(self, fits: dict[str, Fit], posteriors: dict[str, Posterior], only: str | None) -> Fit | None:
-        """The MM fit of the first model's formula, which joins `fits` if it disagrees with the others."""
-        results = [*fits.values(), *posteriors.values()]
-        middle = [result for result in results if quantile_of(result) == 0.5]
-        model = (middle or results)[0].model.replace(family="mm", scale=None, priors=None)
-        for fit in fits.values():
-            if fit.model == model:
-                return fit
-        try:
-            resistant = model.fit(model.bind(self.frame, self.keep))
-        except RobfitError as error:
-            self.failures.append(("No high-breakdown check by", "mm", error))
-            return None
-        peers = [r for r in middle if r.model.replace(family="mm", scale=None, priors=None) == model]
-        # A varying scale can absorb bad leverage rows by widening there, which hides the disagreement.
-        peers = [result for result in peers if result.model.scale is None] or peers
-        peers = [result for result in peers if isinstance(result, Fit)] or peers
-        far = far_from(resistant, peers)
-        if 0 < len(far) < len(peers):
-            self.screened = screen(resistant)
-        # A model that agrees makes mm redundant, unless it has resisted leverage rows, which it may not again.
-        if far and (self.screened is None or self.screened.remote.any()):
-            others = listing(k for k, result in [*fits.items(), *posteriors.items()] if result in far)
-            why = f"the high-breakdown MM fit disagrees with {others}, as happens when a few rows steer a fit"
-            if only == "bayesian":
-                self.remarks.append(f"Fit family 'mm' as well: {why}.")
-            else:
-                label = "mm"
-                while label in self.models:
-                    label += "*"
-                self.models[label], fits[label] = model, resistant
-                self.remarks.append(f"{label} was added: {why}.")
-        return resistant
+def approaches(model: Model, only: str | None) -> tuple[str, ...]:
+    """The approach asked for, or else all that the model allows."""
+    if only is None:
+        return _APPROACHES if model.family.is_likelihood else _APPROACHES[:1]
+    check_choice("only", only, _APPROACHES)
+    return (only,)
 
 
-def _too_few_rows(design: Design) -> str:
-    """Why the standard scale formula asks too much of the data, if it does."""
-    assert design.scale is not None
-    n, size = design.scale.matrix.shape
+def _labelled_models(models: Mapping[str, Model], options: dict[str, object]) -> dict[str, Model]:
+    """The caller's own models, which leave no room for the `options` of `compare`."""
+    if not all(isinstance(label, str) for label in models):
+        raise RobfitError(f"a report's labels are text, and these are {listing(map(repr, models))}; put them in quotes")
+    if given := listing(name for name, value in options.items() if value is not None):
+        raise RobfitError(f"{given} cannot be given with a mapping of models; set the options on each rf.Model")
+    return check_models(models)
+
+
+def _family_models(
+    base: Model, families: Iterable[Any] | None, frame: pd.DataFrame, keep: Array
+) -> tuple[dict[str, Model], list[_Failure]]:
+    """The base model under each family, with its scale wherever there is a likelihood to take it."""
+    if families is None:
+        families = [*_STANDARD, _NORMAL_SCALE] if base.scale is None else _STANDARD
+    elif isinstance(families, str) or not isinstance(families, Iterable):
+        families = [families]
+    chosen = {}
+    for given in families:
+        varying = isinstance(given, str) and given == _NORMAL_SCALE
+        family = as_family("normal" if varying else given)
+        label = _NORMAL_SCALE if varying else family.name
+        if label in chosen:
+            raise RobfitError(f"families has {label!r} twice; drop one, or pass models by label")
+        chosen[label] = family
+    if not chosen:
+        raise RobfitError("families is empty; name at least one, such as 'student_t'")
+    likelihoods = [label for label, family in chosen.items() if family.is_likelihood]
+    # Beside normal_scale, a plain normal model with the same scale would only repeat it.
+    scaled = [_NORMAL_SCALE] if _NORMAL_SCALE in chosen else likelihoods or list(chosen)
+    models = {k: base.replace(family=family, scale=base.scale if k in scaled else None) for k, family in chosen.items()}
+    if _NORMAL_SCALE not in chosen or base.scale is not None:
+        return models, []
+    return _attempt("Left out", models, lambda k: _normal_scale(base, frame, keep) if k == _NORMAL_SCALE else models[k])
+
+
+def _normal_scale(base: Model, frame: pd.DataFrame, keep: Array) -> Model:
+    """The normal model with the mean's terms in its scale; an error if that asks too much of the data."""
+    design = build_design(base.specification, frame, keep)
+    if not design.location.groups:
+        raise RobfitError("the formula has no predictor")
+    model = base.replace(scale=standard_scale(design))
+    terms = build_design(model.specification, frame, keep).scale
+    if terms is None:
+        raise RobfitError("too few rows: a term in the scale needs five or more, and five at each of its levels")
+    n, size = terms.matrix.shape
     needed = _ROWS_PER_SCALE_COEFFICIENT * size
-    return f"its {size} scale coefficients need {needed} rows, and there are {n}" if n < needed else ""
+    if n < needed:
+        raise RobfitError(f"its {size} scale coefficients need {needed} rows, and there are {n}")
+    return model
+
+
+def _with_priors(models: dict[str, Model], bound: Mapping[str, Problem], priors: PriorOptions) -> dict[str, Model]:
+    """The models, each with those of the priors that name its parameters."""
+    if priors and models:
+        tables = {label: bound[label].parameters for label, model in models.items() if model.family.is_likelihood}
+        if not tables:
+            raise RobfitError(f"priors need a likelihood, which {listing(models)} lacks; drop them")
+        shares: dict[str, Any] = {label: {} if isinstance(priors, Mapping) else priors for label in tables}
+        for name, prior in priors.items() if isinstance(priors, Mapping) else ():
+            # A term that was dropped goes to the model too, which can say why it has no such parameter.
+            owners = [label for label in tables if name == "slopes" or has_parameter(bound[label], name)]
+            owners = owners or [label for label, table in tables.items() if name in table.dropped]
+            if not owners:
+                hint = suggestion(name, ["slopes", *(known for table in tables.values() for known in table.names)])
+                raise RobfitError(f"priors names {name!r}, which is not a parameter of {listing(tables)}; {hint}")
+            for label in owners:
+                shares[label][name] = prior
+        models = {label: model.replace(priors=shares.get(label) or None) for label, model in models.items()}
+    for label, model in models.items():
+        # A mistake in a prior is the caller's, and must not pass for a model that cannot be sampled.
+        if model.priors:
+            resolve_priors(bound[label], model.priors)
+    return models
+
+
+def has_parameter(problem: Problem, name: str) -> bool:
+    """Whether a bound model has a parameter of this name, or of this "part|term"."""
+    table = problem.parameters
+    return name in table.names or name in map("{}|{}".format, table.parts, table.terms)
+
+
+def _attempt(what: str, labels: Iterable[str], make: Callable[[str], _T]) -> tuple[dict[str, _T], list[_Failure]]:
+    """What `make` gives for each label, and a failure for each label that it refuses."""
+    made, failures = {}, []
+    for label in labels:
+        try:
+            made[label] = make(label)
+        except RobfitError as error:
+            failures.append(_Failure(what, label, error))
+    return made, failures
+
+
+def _attempt_once(
+    what: str, models: dict[str, Model], make: Callable[[str], _T]
+) -> tuple[dict[str, _T], list[_Failure]]:
+    """The same, where models that differ only in their priors share what was made for the first of them."""
+    plain, once = {label: model.replace(priors=None) for label, model in models.items()}, cache(make)
+    return _attempt(what, models, lambda label: once(next(k for k in plain if plain[k] == plain[label])))
+
+
+def _remarks(failures: Iterable[_Failure]) -> list[str]:
+    """A sentence for each reason."""
+    by_reason: dict[tuple[str, str], list[str]] = {}
+    for what, label, error in failures:
+        by_reason.setdefault((what, str(error).rstrip(".")), []).append(label)
+    return [f"{what} {listing(labels)}: {reason}." for (what, reason), labels in by_reason.items()]
+
+
+def _with_resistant(comparison: Comparison, as_fit: bool) -> Comparison:
+    """The comparison with its MM fit, or else a remark in its place, if that disagrees with the others."""
+    resistant, remarks = comparison.resistant, comparison.remarks
+    if resistant is None or resistant in comparison.fits.values():
+        return comparison
+    far = disagreeing(resistant, [result for _, result in comparison.results], comparison.screening)
+    if not far:
+        return comparison
+    others = listing(label for label, result in comparison.results if result in far)
+    why = f"the high-breakdown MM fit disagrees with {others}, as happens when a few rows steer a fit"
+    if not as_fit:
+        return replace(comparison, remarks=[*remarks, f"Fit family 'mm' as well: {why}."])
+    label = "mm"
+    while label in comparison.models:
+        label += "*"
+    models, fits = comparison.models | {label: resistant.model}, comparison.fits | {label: resistant}
+    return replace(comparison, models=models, fits=fits, remarks=[*remarks, f"{label} was added: {why}."])

@@ -71,7 +71,7 @@ def test_model_options_and_files(run, tmp_path):
         (["d.csv", "y ~ x", "--prior", "x=norm(open('made', 'w'))"], "NAME=flat"),
         (["d.csv", "y ~ x", "--prior", "x=norm(0, 2*5)"], "plain numbers"),
         (["d.csv", "y ~ x", "--prior", "x=gamma()"], "gamma(a, loc, scale)"),
-        (["d.csv", "y ~ x", "--prior", "x=norm(0, -1)"], "valid arguments"),
+        (["d.csv", "y ~ x", "--prior", "x=norm(0, -1)"], "a single valid number"),
         (["d.csv", "y ~ x", "--prior", "x=flat", "--prior", "x=flat"], "twice"),
         (["d.csv", "y ~ x", "--prior", "x=flat", "--prior", "weak"], "cannot be combined"),
     ],
@@ -185,7 +185,7 @@ def test_exercises_keep_what_is_there_and_leave_no_half_file(run, tmp_path):
 
 
 def test_ctrl_c_is_quiet(run, monkeypatch):
-    def interrupt(*_):
+    def interrupt(*_, **options):
         raise KeyboardInterrupt
 
     monkeypatch.setattr(rf.Model, "fit", interrupt)

@@ -6,7 +6,6 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from robfit.errors import RobfitError
-from robfit.families import CheckLoss, Quantile
 from robfit.numerics.arrays import Array
 from robfit.plots.marks import band
 from robfit.plots.request import Entry, Request, first_few, location_names, parameter_table, slopes
@@ -107,9 +106,9 @@ def _forest(page: Sheet, axes: Axes, rows: list[tuple[str, Entry, str]], tables:
 
 def quantile_entries(request: Request) -> list[Entry]:
     """One model for each quantile, in order. Laplace stands for the median unless there is a `Quantile(0.5)`."""
-    candidates = [entry for entry in request.entries if isinstance(entry.family, CheckLoss)]
+    candidates = [entry for entry in request.entries if entry.family.kinked]
     by_q: dict[float, Entry] = {}
-    for entry in sorted(candidates, key=lambda entry: not isinstance(entry.family, Quantile)):
+    for entry in sorted(candidates, key=lambda entry: not entry.family.is_working_likelihood):
         if by_q and _mean_model(entry) != _mean_model(next(iter(by_q.values()))):
             continue
         by_q.setdefault(entry.family.q, entry)
@@ -128,7 +127,7 @@ def _mean_model(entry: Entry) -> tuple[str, tuple[str, ...]]:
 def quantiles(request: Request) -> Figure:
     """Each coefficient against the quantile, with least squares for reference where the report has it."""
     path = quantile_entries(request)
-    normal = [e for e in request.entries if e.is_normal and _mean_model(e) == _mean_model(path[0])]
+    normal = [e for e in request.entries if e.family.quadratic and _mean_model(e) == _mean_model(path[0])]
     mean = sorted(normal, key=lambda entry: entry.first.model.scale is not None)[:1]
     used = {entry.label for entry in path + mean}
     request = request.only(lambda e: e.label in used, "one model for each quantile, all of one formula")

@@ -11,7 +11,6 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
 from robfit.errors import RobfitError, check_choice, listing
-from robfit.families import Quantile
 from robfit.numerics.arrays import Array
 from robfit.plots.marks import Positions, band, cloud
 from robfit.plots.request import Entry, Request, first_few
@@ -37,7 +36,7 @@ class _Slice:
         design = result.design
         if set(design.location.variables) <= {self.data.name}:
             return design.y
-        return design.y + (design.location.evaluate(self.rows) - design.location.matrix) @ result.params.to_numpy()
+        return design.y - result.fitted() + result.fitted(self.rows)
 
 
 def predictors(request: Request) -> list[str]:
@@ -64,7 +63,7 @@ def fit(request: Request) -> Figure:
     responses: dict[str, list[Entry]] = {}
     for entry in request.entries:
         responses.setdefault(entry.design.response, []).append(entry)
-    quantiles = sum(isinstance(entry.family, Quantile) for entry in request.entries) > 1
+    quantiles = sum(entry.family.is_working_likelihood for entry in request.entries) > 1
 
     if len(slices) == 1 < len(request.entries) and not quantiles and not isinstance(request.ax, Axes):
         page = _model_by_model(request, slices[0], overlay=len(responses) == 1)
@@ -137,7 +136,7 @@ def _slice(request: Request, name: str, typical: dict[str, object]) -> _Slice:
     places = np.union1d(np.linspace(seen[0], seen[-1], _GRID), seen)
     try:
         for entry in request.entries:
-            entry.design.location.evaluate(at(places))
+            entry.first.fitted(at(places))
     except RobfitError:
         # A term such as factor(round(x)) need not be defined between the data's values.
         places = np.unique(seen)
@@ -160,7 +159,7 @@ def _detail(page: Sheet, axes: Axes, request: Request, entries: list[Entry], alo
     if _points(page, axes, entry.first, along):
         page.note("Points are partial residuals.")
     # A quantile's working likelihood says nothing of where new rows fall.
-    predicts = not isinstance(entry.family, Quantile)
+    predicts = not entry.family.is_working_likelihood
     for k, result in enumerate(entry.results):
         look, gid = LOOKS[result.approach], f"{entry.label}/{result.approach}"
         line = result.predict(along.grid, level=request.level)
@@ -194,7 +193,7 @@ def _detail(page: Sheet, axes: Axes, request: Request, entries: list[Entry], alo
 def _overlay(page: Sheet, axes: Axes, request: Request, entries: list[Entry], along: _Slice) -> None:
     """Several models' lines, a colour each, over one cloud."""
     # Partial residuals from least squares would hide the rows that pulled it.
-    steady = min(entries, key=lambda e: (e.is_normal, e.family.target not in ("centre", "quantile 0.5")))
+    steady = min(entries, key=lambda e: (e.family.quadratic, e.family.q != 0.5))
     if banded := _points(page, axes, steady.first, along):
         page.note(
             f"Overlaid lines have the partial residuals and {request.percent} interval of {shorten(steady.label)}."
@@ -202,7 +201,7 @@ def _overlay(page: Sheet, axes: Axes, request: Request, entries: list[Entry], al
     results = [(entry, result) for entry in entries for result in entry.results]
     for k, (entry, result) in enumerate(results):
         look, gid = LOOKS[result.approach], f"{entry.label}/{result.approach}"
-        y = result.design.location.evaluate(along.grid) @ result.params.to_numpy()
+        y = result.fitted(along.grid)
         colour = model_line(entry.position)["color"]
         limits = result.predict(along.grid, level=request.level) if banded and result is steady.first else None
         if along.data.levels is None:

@@ -54,11 +54,6 @@ class Positions:
         axes.set_xlim(-0.6, len(names) - 0.4)
 
 
-def exact_residuals(rows: pd.DataFrame) -> Array:
-    """The residuals in a table from `augment`, less the rounding noise that an exact fit would magnify."""
-    return rows.residual.mask(rows.residual.abs() < 1e-14 * rows.observed.abs().max(), 0).to_numpy()
-
-
 def thinned(x: Array, y: Array) -> Array:
     """The rows to draw: all of a small table; else a sample, the extremes and a row from each cell of a grid."""
     rows = np.flatnonzero(np.isfinite(x) & np.isfinite(y))

@@ -12,6 +12,7 @@ from robfit.plots.marks import say_empty, silverman, smooth_density
 from robfit.plots.request import Entry, Request
 from robfit.plots.style import GREY, INK, LOOKS, Sheet, sheet, shorten
 from robfit.results.posterior import Posterior
+from robfit.results.prior_draws import draw_from_priors
 
 _OBSERVED: dict[str, Any] = {"color": INK, "linewidth": 1.7, "zorder": 3}
 
@@ -53,7 +54,7 @@ def _replicates(page: Sheet, axes: Axes, entry: Entry, draws: int) -> None:
     if beyond := int(((y < low) | (y > high)).sum()):
         name = shorten(entry.design.response, 28)
         page.note(f"{name} runs from {y.min():.3g} to {y.max():.3g}; {beyond:,} of its values fall off the axis.")
-    if entry.family.target.startswith("quantile"):
+    if entry.family.is_working_likelihood:
         page.note("A quantile model's likelihood is a working one, and is not expected to reproduce the data.")
 
 
@@ -66,14 +67,14 @@ def _window(y: Array, bandwidth: float) -> tuple[float, float]:
 
 def _prior(page: Sheet, axes: Axes, posterior: Posterior, draws: int) -> None:
     """Distribution functions, since the densities of prior draws differ in height by orders of magnitude."""
-    model, design, title = posterior.model, posterior.design, "Prior predictive"
+    priors, design, title = posterior.model.priors, posterior.design, "Prior predictive"
     if posterior.priors["median"].isna().any():
-        model, title = model.replace(priors="weak"), "Prior predictive, weak priors"
+        priors, title = "weak", "Prior predictive, weak priors"
         page.note(
             "Flat priors give no predictions, so priors='weak', which is scaled to the data, stands in for all of "
             "a model's priors where the title says so."
         )
-    simulated = model.sample_prior(posterior._problem, draws=draws, seed=0).responses.to_numpy()
+    simulated = draw_from_priors(posterior.problem, priors, draws, 0).responses.to_numpy()
     u = np.linspace(0, 1, 101)
     defined = simulated[np.isfinite(simulated).all(axis=1)]
     if len(defined) < len(simulated):

@@ -7,12 +7,13 @@ from typing import Any
 
 import pandas as pd
 
+from robfit.analysis.record import Comparison
 from robfit.errors import RobfitError, check_choice, listing
-from robfit.families import Family
 from robfit.inputs.design import Design
 from robfit.results.base import Result
 from robfit.results.fit import Fit
 from robfit.results.posterior import Posterior
+from robfit.results.terms import choose_terms, term_columns
 
 
 @dataclass(frozen=True)
@@ -41,14 +42,6 @@ class Entry:
     def family(self) -> Any:
         return self.first.model.family
 
-    @property
-    def has_density(self) -> bool:
-        return isinstance(self.family, Family)
-
-    @property
-    def is_normal(self) -> bool:
-        return self.has_density and self.family.quadratic
-
     @cached_property
     def table(self) -> pd.DataFrame:
         """The parameters of `first`, by name."""
@@ -62,8 +55,6 @@ class Entry:
     def shape(self) -> list[float]:
         """The family's shape parameters: the fit's estimates, or else the posterior medians."""
         names = [shape.name for shape in self.family.shapes]
-        if not names:
-            return []
         if self.fit is None and self.posterior is not None:
             return self.posterior.draws[names].median().tolist()
         return self.table.estimate[names].tolist()
@@ -71,10 +62,10 @@ class Entry:
 
 @dataclass(frozen=True)
 class Request:
-    """The models to draw, with the user's options. `report` is None for a single result."""
+    """The models to draw, with the user's options. `comparison` is None for a single result."""
 
     entries: list[Entry]
-    report: Any
+    comparison: Comparison | None
     level: float
     named: bool = False
     terms: list[str] | None = None
@@ -104,16 +95,8 @@ class Request:
         """The user's terms, with a term of the formula standing for all its coefficients; or else the default."""
         if self.terms is None:
             return list(default)
-        names = list(dict.fromkeys(available))
-        groups: dict[str, list[str]] = {}
-        for entry in self.entries:
-            own = location_names(entry)
-            for term, columns in entry.design.location.groups.items():
-                groups.setdefault(term, []).extend(own[j] for j in columns if own[j] in names)
-        groups |= {name: [name] for name in names}
-        for term in self.terms:
-            check_choice("terms", term, [name for name, members in groups.items() if members])
-        return list(dict.fromkeys(name for term in self.terms for name in groups[term]))
+        columns = term_columns((entry.design, entry.first.parameter_names) for entry in self.entries)
+        return choose_terms(self.terms, available, columns)
 
     def some_terms(self, default: Sequence[str], most: int) -> tuple[list[str], str]:
         """The user's terms, or else at most `most` of the default with a sentence on the rest."""
@@ -130,25 +113,26 @@ class Request:
 
 def request_for(source: Any, models: object = None, terms: object = None, x: Any = None, ax: Any = None) -> Request:
     """Read a report or a single result."""
+    # A report lies in a layer above this one, and is known only by the record that it holds.
+    source = getattr(source, "comparison", source)
     if isinstance(source, Result):
         name = source.model.family.name
         fit = source if isinstance(source, Fit) else None
         entries = {name: Entry(name, 0, fit, source if isinstance(source, Posterior) else None)}
-        report, level = None, 0.95
-    elif hasattr(source, "posteriors"):
-        labels = dict.fromkeys(label for label, _ in source.results)
+        comparison, level = None, 0.95
+    elif isinstance(source, Comparison):
         entries = {
             label: Entry(label, k, source.fits.get(label), source.posteriors.get(label))
-            for k, label in enumerate(labels)
+            for k, label in enumerate(source.models)
         }
-        report, level = source, source.level
+        comparison, level = source, source.level
     else:
         raise RobfitError(f"plots are made from a report, a fit or a posterior, not {type(source).__name__}")
     wanted = _names("models", models)
     for label in wanted or ():
         check_choice("models", label, list(entries))
     chosen = [entries[label] for label in wanted or entries]
-    return Request(chosen, report, level, wanted is not None, _names("terms", terms), x, ax)
+    return Request(chosen, comparison, level, wanted is not None, _names("terms", terms), x, ax)
 
 
 def _names(option: str, value: object) -> list[str] | None:

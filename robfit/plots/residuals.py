@@ -7,9 +7,9 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 from scipy import special
 
-from robfit.families import CheckLoss
+from robfit.analysis.screening import exact_residuals
 from robfit.numerics.arrays import Array
-from robfit.plots.marks import Positions, cloud, exact_residuals, label_rows, say_empty
+from robfit.plots.marks import Positions, cloud, label_rows, say_empty
 from robfit.plots.request import Entry, Request
 from robfit.plots.style import FAINT, GREY, LOOKS, Look, log_axis, sheet, shorten
 
@@ -25,10 +25,10 @@ def residuals(request: Request) -> Figure:
         plain, spread, qq = page.axes[3 * k : 3 * k + 3]
         look, rows = LOOKS[entry.first.approach], entry.first.augment()
         along = column or Positions("Fitted value", rows.fitted.to_numpy())
-        residual, z = exact_residuals(rows), _standardised(entry, rows)
+        residual, z = exact_residuals(entry.first), _standardised(entry, rows)
         cloud(page, plain, along.jittered, residual)
         plain.axhline(0, color=GREY, linewidth=0.8, zorder=1)
-        _running(plain, along, residual, entry.family.q if isinstance(entry.family, CheckLoss) else 0.5, look)
+        _running(plain, along, residual, entry.family.q, look)
         along.label(plain)
         plain.set(ylabel="Residual", title=f"{shorten(entry.label, 24)}: residuals")
         spread.set_title("Scale and location")
@@ -46,7 +46,7 @@ def residuals(request: Request) -> Figure:
         _qq(qq, entry, z[np.isfinite(z)], request.level, look)
         page.key(f"{look.name} residuals' running median", look.line)
         page.key(f"{request.percent} pointwise under the model", Patch(color=FAINT))
-        if entry.family.target.startswith("quantile"):
+        if entry.family.is_working_likelihood:
             page.note("For a quantile model, the line among the residuals is their running quantile.")
     return page.finish()
 
@@ -58,7 +58,7 @@ def _largest(values: Array) -> Array:
 def _standardised(entry: Entry, rows: pd.DataFrame) -> Array:
     """Residual over scale; for least squares also over √(1 − leverage), as R's `rstandard`."""
     scale = rows.scale.to_numpy()
-    if entry.is_normal and entry.first.model.scale is None:
+    if entry.family.quadratic and entry.first.model.scale is None:
         room = 1 - rows.leverage.to_numpy()
         scale = scale * np.sqrt(np.where(room > 1e-10, room, np.nan))
     return rows.residual.to_numpy() / np.where(scale > 0, scale, np.nan)
@@ -86,20 +86,22 @@ def _qq(axes: Axes, entry: Entry, z: Array, level: float, look: Look) -> None:
         ranks = np.unique(np.concatenate([ranks[:100], middle.astype(int), ranks[-100:]]))
     # The k-th of n uniforms is Beta(k, n + 1 − k): its median places the point, and its tails the envelope.
     u = special.betaincinv(ranks + 1, n - ranks, np.array([[0.5], [(1 - level) / 2], [(1 + level) / 2]]))
-    expected, lower, upper = entry.family.quantile(u, *entry.shape()) if entry.has_density else special.ndtri(u)
+    expected, lower, upper = (
+        entry.family.quantile(u, *entry.shape()) if entry.family.is_likelihood else special.ndtri(u)
+    )
     size = 3.5 if n < 200 else 2.2
     axes.plot(expected, np.sort(z)[ranks], "o", color=look.colour, ms=size, mew=0, zorder=3, gid="quantiles")
     axes.plot(expected[[0, -1]], expected[[0, -1]], color=GREY, linewidth=0.8)
     # A heavy tail's envelope is far wider than the points, which set the limits.
     axes.set_ylim(axes.get_ylim())
     axes.fill_between(expected, lower, upper, color=FAINT, linewidth=0, zorder=1, gid="envelope")
-    law = entry.family.name if entry.has_density else "normal"
+    law = entry.family.name if entry.family.is_likelihood else "normal"
     axes.set(xlabel=f"Expected under {shorten(law, 22)}", ylabel="Residual / scale")
 
 
 def has_weights(entry: Entry) -> bool:
     """Whether a model weighs its rows differently. An exact fit may leave its weights undefined."""
-    return not entry.is_normal and (entry.fit is None or bool(entry.fit.augment().weight.notna().any()))
+    return not entry.family.quadratic and (entry.fit is None or bool(entry.fit.augment().weight.notna().any()))
 
 
 def weights(request: Request) -> Figure:
@@ -118,7 +120,7 @@ def weights(request: Request) -> Figure:
             cloud(page, axes, along.jittered, own, LOOKS[approach])
             page.key(LOOKS[approach].name, LOOKS[approach].point)
         along.label(axes)
-        meaning = "1 / E[λ]" if isinstance(entry.family, CheckLoss) else "E[1/λ]"
+        meaning = "1 / E[λ]" if entry.family.kinked else "E[1/λ]"
         mixture = hasattr(entry.family, "mixing")
         top = max(np.nanmax(own) for own in columns.values())
         axes.set(title=shorten(entry.label), ylabel=f"Weight, {meaning}" if mixture else "Weight")

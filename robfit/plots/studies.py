@@ -8,9 +8,9 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from robfit.errors import check_choice
 from robfit.plots.request import first_few
 from robfit.plots.style import FAINT, GREY, LOOKS, Sheet, model_line, sheet, shorten
+from robfit.results.terms import choose_terms
 
 _MEASURES = {"bias": "Bias", "rmse": "RMSE", "coverage": "Coverage", "width": "Mean width"}
 _MOST_TERMS = 4
@@ -86,7 +86,4 @@ def _terms(table: pd.DataFrame, terms: str | Sequence[str] | None) -> tuple[list
     available = list(table["term"].unique())
     if terms is None:
         return first_few([term for term in available if term != "Intercept"] or available, _MOST_TERMS, "terms")
-    chosen: list[Any] = list(terms) if isinstance(terms, list | tuple) and terms else [terms]
-    for term in chosen:
-        check_choice("terms", term, available)
-    return chosen, ""
+    return choose_terms(terms, available, {}), ""

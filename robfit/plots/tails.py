@@ -32,7 +32,7 @@ def estimates_nu(entry: Entry) -> bool:
 
 def has_errors(entry: Entry) -> bool:
     """Whether a model has an error law that did not collapse to a point."""
-    return entry.has_density and (entry.fit is None or bool(entry.fit.augment().scale.any()))
+    return entry.family.is_likelihood and (entry.fit is None or bool(entry.fit.augment().scale.any()))
 
 
 def nu(request: Request) -> Figure:
@@ -143,7 +143,7 @@ def families(request: Request) -> Figure:
 
 def _mixing(page: Sheet, axes: Axes, entry: Entry, shape: list[float], line: dict[str, Any]) -> None:
     """The law of λ from draws: a density, or stems where it takes only a value or two."""
-    if entry.is_normal:
+    if entry.family.quadratic:
         draws = np.ones(1)
     elif hasattr(entry.family, "mixing"):
         draws = entry.family.mixing(np.random.default_rng(0), (200_000,), *shape)

@@ -7,9 +7,10 @@ import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
+from robfit.analysis.ranking import LEAST_LEAD
+from robfit.analysis.screening import exact_residuals
 from robfit.errors import RobfitError
-from robfit.numerics.arrays import Array
-from robfit.plots.marks import cloud, exact_residuals, label_rows, thinned
+from robfit.plots.marks import cloud, label_rows, thinned
 from robfit.plots.request import Request
 from robfit.plots.style import BAYESIAN, FAINT, GREY, PALETTE, sheet, shorten
 
@@ -18,17 +19,18 @@ _FLAGS: dict[str, tuple[str, dict[str, Any]]] = {
     "leverage": ("Bad leverage row", {"marker": "D", "color": PALETTE[1]}),
 }
 _MOST_LABELS = 10
-_NEGLIGIBLE_ELPD = 4
 
 
 def outliers(request: Request) -> Figure:
     """The outlier map: residual against leverage, from the fit that a report screens its rows with."""
-    report, entry = request.report, request.entries[0]
-    result = entry.first if report is None or report.resistant is None else report.resistant
+    screening = None if request.comparison is None else request.comparison.screening
+    result = request.entries[0].first if screening is None else screening.start
     rows = result.augment()
     scaled = bool((rows.scale > 0).all())
-    x, y = rows.leverage.to_numpy(), exact_residuals(rows) / (rows.scale.to_numpy() if scaled else 1)
-    kinds = np.full(len(rows), "") if report is None else _kinds(rows, report.outliers())
+    x, y = rows.leverage.to_numpy(), exact_residuals(result) / (rows.scale.to_numpy() if scaled else 1)
+    kinds = np.full(len(rows), "", dtype=object)
+    if screening is not None:
+        kinds[screening.rows] = np.where(screening.remote, "leverage", "vertical")
 
     page = sheet(1, request.ax, size=(6.0, 3.6))
     (axes,) = page.axes
@@ -43,10 +45,10 @@ def outliers(request: Request) -> Figure:
     axes.set(xlabel="Leverage (hat value)", ylabel="Residual / scale" if scaled else "Residual", xlim=(0, None))
 
     order = np.argsort(-np.abs(y), kind="stable")
-    named = order if report is None else order[kinds[order] != ""]
-    named = named[:3] if report is None or len(named) > _MOST_LABELS else named
+    named = order if screening is None else order[kinds[order] != ""]
+    named = named[:3] if screening is None or len(named) > _MOST_LABELS else named
     page.note(f"Residuals are from the {result.model.family.name} fit.")
-    if report is None:
+    if screening is None:
         page.note("The three largest are labelled; a report from rf.compare tests which rows are outliers.")
     else:
         page.note("" if named.size else "No row is flagged.")
@@ -55,27 +57,15 @@ def outliers(request: Request) -> Figure:
     return page.finish()
 
 
-def _kinds(rows: pd.DataFrame, flagged: pd.DataFrame) -> Array:
-    """Each row's kind, or "". Index labels may repeat, so a row is known by its numbers too."""
-    kinds = np.full(len(rows), "", dtype=object)
-    keys = zip(flagged.index, flagged.observed, flagged.leverage, strict=True)
-    known = dict(zip(keys, flagged.kind, strict=True))
-    some = np.flatnonzero(rows.observed.isin(flagged.observed))
-    candidates = zip(rows.index[some], rows.observed.iloc[some], rows.leverage.iloc[some], strict=True)
-    kinds[some] = [known.get(key, "") for key in candidates]
-    return kinds
-
-
 def ranked_groups(request: Request) -> list[tuple[str, pd.DataFrame]]:
     """The chosen models' rows of the ranking, in groups that can be compared."""
-    if request.report is None:
+    if request.comparison is None:
         raise RobfitError("it compares posteriors, so it needs a report from rf.compare")
-    table = request.report.ranking().dropna(subset="elpd_diff")
-    table = table.assign(group=table.get("group", ""))
-    table = table[table.groupby("group").elpd_diff.transform("size") > 1]
+    tables = {group.name: group.table for group in request.comparison.ranking if group.table.elpd_diff.count() > 1}
+    ranked = {label for table in tables.values() for label in table.index}
     needs = "two or more posteriors of the same quantile of the same response"
-    labels = [entry.label for entry in request.only(lambda entry: entry.label in table.index, needs).entries]
-    return list(table[table.index.isin(labels)].groupby("group", sort=False))
+    labels = {entry.label for entry in request.only(lambda entry: entry.label in ranked, needs).entries}
+    return [(name, table[table.index.isin(labels)]) for name, table in tables.items() if labels & set(table.index)]
 
 
 def ranking(request: Request) -> Figure:
@@ -85,7 +75,7 @@ def ranking(request: Request) -> Figure:
     page = sheet(len(groups), request.ax, columns=1, size=size)
     for axes, (name, table) in zip(page.axes, groups, strict=True):
         y, gap, error = np.arange(len(table)), table.elpd_diff.to_numpy(), table.se_diff.to_numpy()
-        axes.axvspan(-_NEGLIGIBLE_ELPD, 0, color=FAINT, linewidth=0)
+        axes.axvspan(-LEAST_LEAD, 0, color=FAINT, linewidth=0)
         axes.axvline(0, color=GREY, linewidth=0.8)
         for times, width, label in ((1, 3.0, "± 1 standard error"), (2, 1.0, "± 2 standard errors")):
             axes.hlines(y, gap - times * error, gap + times * error, BAYESIAN.colour, lw=width, gid=f"{times} se")
@@ -97,6 +87,6 @@ def ranking(request: Request) -> Figure:
         axes.spines["left"].set_visible(False)
         axes.set(ylim=(len(y) - 0.5, -0.5), xlabel="Leave-one-out elpd, less the best model's")
         axes.set_title(shorten(name, 60) if len(groups) > 1 else "")
-    page.key(f"Within {_NEGLIGIBLE_ELPD} of the best", Patch(color=FAINT))
+    page.key(f"Within {LEAST_LEAD} of the best", Patch(color=FAINT))
     page.note("A model whose point is in the grey, or whose thin bar reaches 0, cannot be told from the best.")
     return page.finish()

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from robfit.analysis.record import KINDS
 from robfit.report.document import Cell, Grid, Group, Interval
 from robfit.report.numbers import MISSING, last_place, number, p_value
 
-KINDS = ("model", "robust")
 _KIND_TITLES = ("model-based", "robust")
 _CENTRES = {"frequentist": "estimate", "bayesian": "mean"}
 

@@ -1,35 +1,37 @@
 """From a report, or from one result, to its document."""
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from robfit.analysis.differences import difference_table
+from robfit.analysis.outliers import outlier_table
+from robfit.analysis.ranking import RankedGroup
+from robfit.analysis.record import KINDS, Comparison
 from robfit.errors import listing
 from robfit.model import Model
 from robfit.report.document import Cell, Document, Grid, Group, Interval, Section
-from robfit.report.estimates import KINDS, in_full, side_by_side, term_title
+from robfit.report.estimates import in_full, side_by_side, term_title
+from robfit.report.findings import findings
+from robfit.report.notes import notes
 from robfit.report.numbers import MISSING, last_place, number, percent
-from robfit.report.ranking import by_group, quantile_of
 from robfit.results.base import Result
 from robfit.results.posterior import Posterior
-
-if TYPE_CHECKING:
-    from robfit.report.report import Report
 
 _MOST_ROWS = 10
 
 
-def report_document(report: "Report", differences: pd.DataFrame | None = None) -> Document:
-    """A report in reading order. The terminal's form leaves out the table of `differences`."""
-    tidy, results = report.tidy(), report.results
-    formulas = list(dict.fromkeys(model.formula for model in report.models.values()))
-    labels = {label: _with_target(label, result) for label, result in results}
-    constant = {label for label, model in report.models.items() if model.scale is None}
+def report_document(comparison: Comparison, *, with_differences: bool) -> Document:
+    """A report in reading order. The terminal's form leaves out the table of differences."""
+    tidy = comparison.tidy
+    formulas = list(dict.fromkeys(model.formula for model in comparison.models.values()))
+    labels = {label: _with_target(label, model) for label, model in comparison.models.items()}
+    constant = {label for label, model in comparison.models.items() if model.scale is None}
     location = tidy.part == "location"
     sections = [
-        Section("Findings", report.findings, plots=["fit"]),
+        Section("Findings", findings(comparison), plots=["fit"]),
         Section(
             "Coefficients",
             grid=side_by_side(tidy[location], labels, constant),
@@ -37,15 +39,15 @@ def report_document(report: "Report", differences: pd.DataFrame | None = None) -
             plots=["coefficients", "quantiles"],
         ),
         Section("Scale and shape", grid=side_by_side(tidy[~location], labels, constant), plots=["nu"]),
-        _ranking(report.ranking()) if len(report.posteriors) > 1 else None,
-        _outliers(report.outliers()),
-        None if differences is None else _differences(differences, constant),
-        _models(report, len(formulas) > 1),
-        _priors(report.posteriors),
-        Section("Notes", report.notes),
+        _ranking(comparison.ranking),
+        _outliers(outlier_table(comparison)),
+        _differences(difference_table(comparison), constant) if with_differences and comparison.both_ways else None,
+        _models(comparison, len(formulas) > 1),
+        _priors(comparison.posteriors),
+        Section("Notes", notes(comparison)),
     ]
-    seeds = [posterior.glance()["seed"] for posterior in list(report.posteriors.values())[:1]]
-    facts = _facts(results[0][1], report.level) + [f"seed {seed}" for seed in seeds]
+    seeds = [posterior.seed for posterior in list(comparison.posteriors.values())[:1]]
+    facts = _facts(comparison.results[0][1], comparison.level) + [f"seed {seed}" for seed in seeds]
     shown = [section for section in sections if section and (section.items or section.grid)]
     return Document(listing(formulas, most=3), facts, shown, ["residuals", "predictive", "families", "trace"])
 
@@ -80,9 +82,9 @@ def _facts(result: Result, level: float) -> list[str]:
     return facts + [f"weights {model.weights}"] * bool(model.weights) + [f"{percent(level)} intervals"]
 
 
-def _with_target(label: str, result: Result) -> str:
-    q = f"{quantile_of(result):g}"
-    return label if q == "0.5" or q in label else f"{label} (q = {q})"
+def _with_target(label: str, model: Model) -> str:
+    q = model.family.q
+    return label if q == 0.5 or f"{q:g}" in label else f"{label} (q = {q:g})"
 
 
 def _scale(model: Model) -> str:
@@ -90,16 +92,17 @@ def _scale(model: Model) -> str:
     return scale if isinstance(scale, str) else "a function of the mean"
 
 
-def _ranking(ranking: pd.DataFrame) -> Section:
+def _ranking(ranking: list[RankedGroup]) -> Section:
     groups = []
-    for name, table in by_group(ranking):
+    for group in ranking:
         rows = [
             [str(row.Index), number(row.elpd_loo, -1), number(row.elpd_se, -1)]
             + ([number(row.elpd_diff, -1), number(row.se_diff, -1)] if i else ["", ""])
             + [number(row.p_loo, -1)]
-            for i, row in enumerate(table.itertuples())
+            for i, row in enumerate(group.table.itertuples())
         ]
-        groups.append(Group(name, rows))
+        if len(rows) > 1:
+            groups.append(Group(group.name if len(ranking) > 1 else "", rows))
     grid = Grid(["", "elpd", "SE", "difference", "its SE", "p_loo"], "lrrrrr", groups)
     return Section("Leave-one-out prediction, best first", grid=grid if groups else None, plots=["ranking"])
 
@@ -140,26 +143,26 @@ def _differences(table: pd.DataFrame, constant: set[str]) -> Section:
     return Section("Why the two approaches differ", grid=grid, caption=caption, plots=["distributions"])
 
 
-def _models(report: "Report", with_formula: bool) -> Section:
+def _models(comparison: Comparison, with_formula: bool) -> Section:
     rows: list[list[Cell]] = []
     details = []
-    for label, model in report.models.items():
-        fit, posterior = report.fits.get(label), report.posteriors.get(label)
+    for label, model in comparison.models.items():
+        fit, posterior = comparison.fits.get(label), comparison.posteriors.get(label)
         row: list[Cell] = [label, model.family.target]
-        if report.fits:
+        if comparison.fits:
             row += [fit.glance()["method"], _errors(fit, KINDS)] if fit else ["", ""]
         if posterior:
             summary = posterior.glance()
             row += [_errors(posterior, KINDS[1:]), f"{summary['ess_bulk']:,.0f}", f"{summary['rhat']:.3f}"]
-        rows.append(row + [""] * 3 * (bool(report.posteriors) and not posterior))
+        rows.append(row + [""] * 3 * (bool(comparison.posteriors) and not posterior))
         parts = [model.formula] * with_formula + [model.family.name] * (model.family.name not in label)
         parts += [f"scale {_scale(model)}"] * (model.scale is not None)
         details += [f"{label} has {listing(parts)}."] * bool(parts)
-    if report.posteriors and all(posterior.converged for posterior in report.posteriors.values()):
+    if comparison.posteriors and all(posterior.converged for posterior in comparison.posteriors.values()):
         details.append("Every posterior converged; ESS is the smallest and R-hat the largest.")
     sides = [("", ["", "target"], "ll")]
-    sides += [("Frequentist", ["method", "errors: model; robust"], "ll")] * bool(report.fits)
-    sides += [("Bayesian (emcee)", ["robust errors", "ESS", "R-hat"], "lrr")] * bool(report.posteriors)
+    sides += [("Frequentist", ["method", "errors: model; robust"], "ll")] * bool(comparison.fits)
+    sides += [("Bayesian (emcee)", ["robust errors", "ESS", "R-hat"], "lrr")] * bool(comparison.posteriors)
     header, align = [name for side in sides for name in side[1]], "".join(side[2] for side in sides)
     grid = Grid(header, align, [Group("", rows)], [(title, len(names)) for title, names, _ in sides])
     return Section("Methods", grid=grid, caption=" ".join(details))
@@ -173,10 +176,9 @@ def _priors(posteriors: Mapping[str, Posterior]) -> Section:
     """One row for each distinct prior, naming the parameters and models that have it."""
     owners: dict[tuple[str, str, str, Cell], list[str]] = {}
     for label, posterior in posteriors.items():
-        table = posterior.priors
-        flat = (table.part == "location") & (table.prior == "flat")
-        for row in table.itertuples():
-            name = "coefficients" if row.part == "location" and flat.sum() == len(posterior.params) else row.Index
+        flat = all(posterior.prior(name).flat for name in posterior.parameter_names[: len(posterior.params)])
+        for row in posterior.priors.itertuples():
+            name = "coefficients" if row.part == "location" and flat else row.Index
             owners.setdefault((str(name), row.prior, *_prior_range(row)), []).append(label)
     rows = [[*key, _some_of(list(dict.fromkeys(labels)), list(posteriors))] for key, labels in owners.items()]
     shown = 5 if len(posteriors) > 1 else 4

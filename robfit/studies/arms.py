@@ -7,16 +7,14 @@ from typing import Any
 
 import numpy as np
 
+from robfit.analysis.record import KINDS
 from robfit.bayes.priors import resolve_priors
-from robfit.core.problem import Problem
-from robfit.errors import RobfitError, check_choice, listing, suggestion
-from robfit.families import Family
+from robfit.comparison import approaches, has_parameter
+from robfit.errors import RobfitError, listing, suggestion
 from robfit.frequentist.bootstrap import Bootstrap
 from robfit.model import Model
 from robfit.results.base import Errors, Result
 
-APPROACHES = ("frequentist", "bayesian")
-SHARED_ERRORS = ("model", "robust")
 #: A model that fails on this many data sets in a row is taken for a mistake, not for bad luck.
 TRIALS = 50
 
@@ -32,28 +30,12 @@ class Arm:
     truth: dict[str, float]
 
 
-def check_models(models: object) -> dict[str, Model]:
-    """Refuse anything but labelled models."""
-    if not (isinstance(models, Mapping) and models):
-        raise RobfitError(f"models must map labels to models, as in {{'ols': rf.Model('y ~ x')}}, not {models!r}")
-    for label, model in models.items():
-        if not isinstance(model, Model):
-            raise RobfitError(f"model {label!r} is {model!r}; give an rf.Model, such as rf.Model('y ~ x')")
-    return dict(models)
-
-
-def approaches(model: Model, only: str | None) -> tuple[str, ...]:
-    """The approach asked for, or else all that the model allows."""
-    if only is None:
-        return APPROACHES if isinstance(model.family, Family) else APPROACHES[:1]
-    check_choice("only", only, APPROACHES)
-    return (only,)
-
-
-def converged_result(model: Model, data: object, approach: str, seed: int, ess: int) -> Result:
+def converged_result(model: Model, data: object, approach: str, seed: int, ess: int, accelerate: bool = True) -> Result:
     """The fit or the posterior; an error if it did not converge."""
     sampled = approach == "bayesian"
-    result = model.sample(data, seed=seed, ess=ess, progress=False) if sampled else model.fit(data)
+    result = (
+        model.sample(data, seed=seed, ess=ess, progress=False) if sampled else model.fit(data, accelerate=accelerate)
+    )
     if not result.converged:
         raise RobfitError(f"the {'sampler' if sampled else 'fit'} did not converge")
     return result
@@ -131,22 +113,13 @@ def _own_truth(
 
     def attempt(data: object) -> dict[str, float]:
         problem = models[label].bind(data)
-        own = {term: float(value) for term, value in truth.items() if has_term(problem, term)}
+        own = {term: float(value) for term, value in truth.items() if has_parameter(problem, term)}
         for term in truth.keys() - own.keys():
-            if not (own and any(has_term(models[other].bind(data), term) for other in sharing)):
+            if not (own and any(has_parameter(models[other].bind(data), term) for other in sharing)):
                 problem.parameters.position(term, "truth")
         return own
 
     return _on_some_trial(label, attempt, trial_data)
-
-
-def has_term(problem: Problem, term: str) -> bool:
-    """Whether `term` names one of the parameters."""
-    try:
-        problem.parameters.position(term, "truth")
-    except RobfitError:
-        return False
-    return True
 
 
 def _try_arm(arm: Arm, trial_data: Callable[[int], object], alone: bool) -> tuple[Arm, dict[Errors, str]]:
@@ -154,7 +127,7 @@ def _try_arm(arm: Arm, trial_data: Callable[[int], object], alone: bool) -> tupl
 
     def attempt(data: object) -> dict[Errors, str]:
         problem, refused = arm.model.bind(data), {}
-        further = [kind for kind in arm.errors if kind not in SHARED_ERRORS]
+        further = [kind for kind in arm.errors if kind not in KINDS]
         if arm.approach == "bayesian":
             if alone:
                 arm.model.sample(problem, seed=0, ess=1, progress=False)

@@ -7,13 +7,15 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from robfit.comparison import approaches, check_models
 from robfit.errors import RobfitError, check_choice, whole_number
 from robfit.inputs.design import Design
 from robfit.inputs.frames import as_frame
 from robfit.model import Model
 from robfit.numerics.arrays import Array
+from robfit.numerics.linear import leverage
 from robfit.numerics.runtime import progress_bar, seed_or_new
-from robfit.studies.arms import approaches, check_models, converged_result
+from robfit.studies.arms import converged_result
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -75,14 +77,15 @@ def sensitivity_curve(
     """
     models, frame = check_models(models), as_frame(data).copy()
     seed, ess = seed_or_new(seed), whole_number("ess", ess, least=1)
-    problems = [model.bind(frame) for model in models.values()]
-    first = problems[0].design
-    position = first.rows[np.argmax(problems[0].leverage)] if row is None else _position(row, frame, first)
+    designs = [model.bind(frame).design for model in models.values()]
+    first = designs[0]
+    X = first.location.matrix.T * np.sqrt(1 if first.weights is None else first.weights)
+    position = first.rows[np.argmax(leverage(X))] if row is None else _position(row, frame, first)
     column = first.response_variables[0] if column is None else column
-    numeric = {name: kept for p in problems for name, kept in p.design.frame.select_dtypes("number").items()}
+    numeric = {name: kept for design in designs for name, kept in design.frame.select_dtypes("number").items()}
     check_choice("column, which must be a numeric column that a model uses,", column, list(numeric))
     original = numeric[column].to_numpy()
-    users = [problem.design for problem in problems if column in problem.design.frame]
+    users = [design for design in designs if column in design.frame]
     transformed = any(column not in (design.response, *design.location.names) for design in users)
     grid = _default_values(original, transformed) if values is None else _given_values(values)
     cells = pd.to_numeric(frame[column], errors="coerce").to_numpy(dtype=float, na_value=np.nan, copy=True)

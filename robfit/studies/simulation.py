@@ -6,13 +6,15 @@ from functools import cache
 
 import numpy as np
 
+from robfit.analysis.record import KINDS
+from robfit.comparison import check_models, has_parameter
 from robfit.core.problem import Problem
 from robfit.errors import RobfitError, check_level, whole_number
 from robfit.model import Model
 from robfit.numerics.parallel import repeat
 from robfit.numerics.runtime import seed_or_new
 from robfit.results.base import Errors, Result
-from robfit.studies.arms import SHARED_ERRORS, Arm, check_models, converged_result, has_term, plan
+from robfit.studies.arms import Arm, converged_result, plan
 from robfit.studies.table import Outcome, StudyTable, summarise
 
 Generate = Callable[[np.random.Generator], object]
@@ -29,7 +31,8 @@ def study(
     only: str | None = None,
     level: float = 0.95,
     ess: int = 1000,
-    errors: Errors | Sequence[Errors] = SHARED_ERRORS,
+    errors: Errors | Sequence[Errors] = KINDS,
+    accelerate: bool = True,
     progress: bool | None = None,
 ) -> StudyTable:
     """Bias, RMSE, coverage and width of each model's estimates and intervals over simulated data sets.
@@ -60,6 +63,8 @@ def study(
     errors : list
         The kinds of errors. Those beyond "model" and "robust", such as "HC0", "kernel" or a `Bootstrap`, are
         used for the fits that they apply to.
+    accelerate : bool
+        As for `Model.fit`.
     progress : bool, optional
         By default a bar appears on long runs in a terminal or notebook.
 
@@ -92,7 +97,7 @@ def study(
     def trial_data(i: int) -> object:
         return generate(np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(i,))))
 
-    run = _Repeats(plan(models, trial_data, truth, only, errors), generate, level, ess)
+    run = _Repeats(plan(models, trial_data, truth, only, errors), generate, level, ess, accelerate)
     batch = int(np.clip(repeats // 50, 1, 10))
     outcomes = repeat(run, repeats, seed=seed, batch=batch, n_jobs=n_jobs, label="study", progress=progress)
     table = summarise(run.arms, outcomes)
@@ -108,6 +113,7 @@ class _Repeats:
     generate: Generate
     level: float
     ess: int
+    accelerate: bool
 
     def __call__(self, seeds: list[np.random.SeedSequence]) -> list[list[Outcome]]:
         return [list(self._one_data_set(np.random.default_rng(seed))) for seed in seeds]
@@ -117,29 +123,27 @@ class _Repeats:
         # One seed serves all posteriors, so that a model's rows do not depend on which others are in the study.
         seed = int(rng.integers(2**63))
         problems: dict[str, Problem] = {}
-        # A model's fit is kept while its posterior is scored, which may reuse it.
-        results: list[Result] = []
         for arm in self.arms:
             try:
                 if arm.label not in problems:
                     problems[arm.label] = arm.model.bind(data)
-                results.append(converged_result(arm.model, problems[arm.label], arm.approach, seed, self.ess))
-                outcomes = list(self._score(arm, problems[arm.label], results[-1]))
+                result = converged_result(arm.model, problems[arm.label], arm.approach, seed, self.ess, self.accelerate)
+                outcomes = list(self._score(arm, result))
             # One odd data set must not cost the user the whole study, whatever it breaks.
             except Exception as error:
                 reason = str(error) if isinstance(error, RobfitError) else f"{type(error).__name__}: {error}"
                 outcomes = [Outcome(failure=reason)] * (len(arm.errors) * len(arm.truth))
             yield from outcomes
 
-    def _score(self, arm: Arm, problem: Problem, result: Result) -> Iterator[Outcome]:
+    def _score(self, arm: Arm, result: Result) -> Iterator[Outcome]:
         for kind in arm.errors:
             table = result.tidy(self.level, kind)
             numbers = np.column_stack([table[name] for name in ("estimate", "lower", "upper")])
             for term in arm.truth:
-                if not has_term(problem, term):
+                if not has_parameter(result.problem, term):
                     yield Outcome(failure=f"the data set has no term {term!r}")
                     continue
-                estimate, lower, upper = numbers[problem.parameters.position(term, "truth")]
+                estimate, lower, upper = numbers[result.problem.parameters.position(term, "truth")]
                 withheld = np.isnan([estimate, lower, upper]).any()
                 yield Outcome(estimate, lower, upper, _why_withheld(result, kind) if withheld else None)
 

@@ -121,8 +121,9 @@ def test_options_go_to_the_models_that_can_take_them():
         ({"a": rf.Model("y ~ x")}, {"cluster": "g"}, "each rf.Model"),
         ({"a": rf.Model("y ~ x"), "b": rf.Model("y ~ z")}, {}, "'z'"),
         ({"a": rf.Model("y ~ x"), "b": rf.Model("y ~ x", priors={"nu": stats.expon()})}, {}, "'nu'"),
-        ({"a": "y ~ x"}, {}, "rf.Model objects"),
-        ({}, {}, "no models"),
+        ({"a": "y ~ x"}, {}, "give an rf.Model"),
+        ({}, {}, "must map labels"),
+        ({1: rf.Model("y ~ x")}, {}, "labels are text"),
     ],
 )
 def test_a_mistake_in_the_call_is_an_error(d, formula, options, message):

@@ -4,7 +4,7 @@ import pytest
 from scipy import stats
 
 import robfit as rf
-from robfit.report.ranking import is_clear
+from robfit.analysis.ranking import is_clear
 
 
 def said(report):

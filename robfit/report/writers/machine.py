@@ -3,23 +3,26 @@
 import json
 from collections.abc import Mapping
 from math import isfinite
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from robfit import __version__
-
-if TYPE_CHECKING:
-    from robfit.report.report import Report
+from robfit.analysis.differences import difference_table
+from robfit.analysis.outliers import outlier_table
+from robfit.analysis.ranking import ranking_table
+from robfit.analysis.record import Comparison
+from robfit.report.findings import findings
+from robfit.report.notes import notes
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n")
 
 
-def to_csv(report: "Report") -> str:
+def to_csv(comparison: Comparison) -> str:
     """The tidy table. Its first row also holds the findings and the notes."""
-    table = report.tidy()
-    for name, sentences in (("findings", report.findings), ("notes", report.notes)):
+    table = comparison.tidy.copy()
+    for name, sentences in (("findings", findings(comparison)), ("notes", notes(comparison))):
         table[name] = [" ".join(sentences)] + [""] * (len(table) - 1)
     text = table.select_dtypes(exclude="number").map(_inert)
     return str(table.assign(**text).to_csv(index=False, lineterminator="\n"))
@@ -30,14 +33,14 @@ def _inert(text: str) -> str:
     return f"'{text}" if text.lstrip(" ").startswith(_FORMULA_STARTS) else text
 
 
-def to_json(report: "Report") -> str:
+def to_json(comparison: Comparison) -> str:
     """Every table, as strict JSON: NaN is null, and the infinities are "Infinity" and "-Infinity"."""
-    outliers = report.outliers()
+    outliers = outlier_table(comparison)
     rows = zip(outliers.index.tolist(), outliers.to_dict("records"), strict=True)
     content = {
         "robfit": __version__,
-        "findings": report.findings,
-        "level": report.level,
+        "findings": findings(comparison),
+        "level": comparison.level,
         "models": {
             label: {
                 "formula": model.formula,
@@ -46,15 +49,15 @@ def to_json(report: "Report") -> str:
                 "weights": model.weights,
                 "cluster": model.cluster,
             }
-            for label, model in report.models.items()
+            for label, model in comparison.models.items()
         },
-        "tidy": report.tidy(),
-        "glance": report.glance(),
-        "ranking": report.ranking().reset_index() if report.posteriors else [],
+        "tidy": comparison.tidy,
+        "glance": comparison.glance(),
+        "ranking": ranking_table(comparison.ranking).reset_index() if comparison.posteriors else [],
         "outliers": [{"row": label} | row for label, row in rows],
-        "differences": report.differences() if report.both_ways else [],
-        "priors": {label: posterior.priors for label, posterior in report.posteriors.items()},
-        "notes": report.notes,
+        "differences": difference_table(comparison) if comparison.both_ways else [],
+        "priors": {label: posterior.priors for label, posterior in comparison.posteriors.items()},
+        "notes": notes(comparison),
     }
     return json.dumps(_plain(content), indent=1, allow_nan=False)
 

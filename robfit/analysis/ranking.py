@@ -1,0 +1,86 @@
+"""The LOO ranking: which posteriors can be compared, on which rows and on which scale."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from robfit.numerics.arrays import Array
+from robfit.results.posterior import Posterior, total_score
+
+#: A lead in elpd below this is too small to matter, however precisely it is known.
+LEAST_LEAD = 4
+_LEAST_ERRORS = 2
+
+
+@dataclass(frozen=True, eq=False)
+class RankedGroup:
+    """Posteriors that predict the same thing, scored on the rows that all of them can predict."""
+
+    name: str
+    #: A row for each model, best first.
+    table: pd.DataFrame
+    #: A column of row scores for each model.
+    elpd: pd.DataFrame
+    cluster: Array | None
+    #: The responses as written. If there are several, the scores are on the scale of the column that they share.
+    responses: list[str]
+    #: The positions of the rows left out of every score; empty unless some model could have scored one of them.
+    left_out: Array
+
+
+def is_clear(gap: float, error: float) -> bool:
+    """Whether a difference in elpd is a win: at least 4, and at least two standard errors."""
+    return abs(gap) >= LEAST_LEAD and abs(gap) >= _LEAST_ERRORS * error
+
+
+def rank(posteriors: Mapping[str, Posterior]) -> list[RankedGroup]:
+    """Run LOO, and group by what is predicted: a quantile of a column, or of a transformation with no Jacobian."""
+    several = len({posterior.design.response for posterior in posteriors.values()}) > 1
+    groups: dict[str, dict[str, Posterior]] = {}
+    for label, posterior in posteriors.items():
+        design, q = posterior.design, posterior.model.family.q
+        response = design.response
+        if several and design.log_jacobian() is not None:
+            response = design.response_variables[0]
+        name = f"middle of {response}" if q == 0.5 else f"quantile {q:g} of {response}"
+        groups.setdefault(name, {})[label] = posterior
+    return [_score(name, group) for name, group in groups.items()]
+
+
+def _score(name: str, group: Mapping[str, Posterior]) -> RankedGroup:
+    designs = [posterior.design for posterior in group.values()]
+    elpd, p_loo = np.transpose([posterior.loo()[["elpd", "p_loo"]] for posterior in group.values()], (2, 0, 1))
+    responses = list(dict.fromkeys(design.response for design in designs))
+    if len(responses) > 1:
+        elpd += np.array([design.log_jacobian() for design in designs])
+    missing = np.isnan(elpd)
+    unscored = missing.any(axis=0)
+    elpd[:, unscored] = p_loo[:, unscored] = np.nan
+    cluster = next((design.cluster for design in designs if design.cluster is not None), None)
+    labels = pd.Index(list(group), name="model")
+    table = pd.DataFrame([total_score(scores, cluster) for scores in elpd], labels, ["elpd_loo", "elpd_se"])
+    order = np.lexsort((labels, -table.elpd_loo))
+    table[["elpd_diff", "se_diff"]] = [total_score(scores - elpd[order[0]], cluster) for scores in elpd]
+    table["p_loo"] = [total_score(scores, None)[0] for scores in p_loo]
+    table["looic"] = -2 * table.elpd_loo
+    left_out = np.flatnonzero(unscored & (missing != unscored).any())
+    return RankedGroup(name, table.iloc[order], pd.DataFrame(elpd.T, columns=labels), cluster, responses, left_out)
+
+
+def ranking_table(groups: list[RankedGroup]) -> pd.DataFrame:
+    """One table. Several groups are named in a column, and a model that is alone in its own is left out."""
+    if len(groups) == 1:
+        return groups[0].table.copy()
+    table = pd.concat(group.table.assign(group=group.name) for group in groups)
+    return table[table.group.duplicated(keep=False)]
+
+
+def difference(groups: list[RankedGroup], first: str, second: str) -> tuple[float, float] | None:
+    """One model's elpd minus another's, with its standard error; None unless they are comparable."""
+    for group in groups:
+        if first in group.elpd and second in group.elpd:
+            gap = total_score((group.elpd[first] - group.elpd[second]).to_numpy(), group.cluster)
+            return None if np.isnan(gap).any() else gap
+    return None

@@ -1,0 +1,59 @@
+"""The record of a comparison, from which its tables, findings and plots are made."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import pandas as pd
+
+from robfit.analysis.ranking import RankedGroup
+from robfit.analysis.screening import Screening
+from robfit.model import Model
+from robfit.results.base import Result
+from robfit.results.fit import Fit
+from robfit.results.posterior import Posterior
+
+#: The kinds of errors that every result has.
+KINDS = ("model", "robust")
+
+
+@dataclass(frozen=True, eq=False)
+class Comparison:
+    """Several models on the same rows, by label. A model may lack its fit or its posterior, but not both."""
+
+    models: dict[str, Model]
+    fits: dict[str, Fit]
+    posteriors: dict[str, Posterior]
+    level: float
+    #: The high-breakdown fit, whether or not it is among `fits`; None if it failed.
+    resistant: Fit | None
+    screening: Screening
+    ranking: list[RankedGroup]
+    #: What `compare` has to say of the models that it left out or added.
+    remarks: list[str]
+
+    @property
+    def results(self) -> list[tuple[str, Result]]:
+        """Each label with its fit, then with its posterior."""
+        sides = (self.fits, self.posteriors)
+        return [(label, side[label]) for label in self.models for side in sides if label in side]
+
+    @property
+    def both_ways(self) -> list[str]:
+        """The labels that have both a fit and a posterior."""
+        return [label for label in self.fits if label in self.posteriors]
+
+    @cached_property
+    def tidy(self) -> pd.DataFrame:
+        """Every result's `tidy` under both kinds of errors. Its readers share it, and must not change it."""
+        results = self.results
+        tables = {(label, r.approach): pd.concat(r.tidy(self.level, kind) for kind in KINDS) for label, r in results}
+        return pd.concat(tables, names=["model", "approach"]).reset_index(["model", "approach"]).reset_index(drop=True)
+
+    def glance(self) -> pd.DataFrame:
+        """Every result's `glance` as a row."""
+        rows = [{"model": label, "approach": r.approach} | r.glance() for label, r in self.results]
+        table = pd.DataFrame(rows, dtype=object)
+        counts = [name for name in ("n_clusters", "n_draws") if name in table]
+        # A seed may be too long for any numeric type.
+        typed = table.drop(columns="seed", errors="ignore").infer_objects()
+        return table.assign(**typed.astype(dict.fromkeys(counts, "Int64")))

@@ -1,0 +1,208 @@
+"""The outlier rule: set suspect rows aside, then take back each one that the rest can explain.
+
+Designs are held as (columns, rows).
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy import linalg, special
+
+from robfit.inputs.design import FEWEST_FOR_A_SCALE, Design
+from robfit.numerics.arrays import Array
+from robfit.numerics.linear import gram, least_squares, leverage
+from robfit.numerics.runtime import numerics
+from robfit.results.base import Result
+
+# The level for a whole data set, by Bonferroni's bound.
+_FAMILY_LEVEL = 0.01
+# Rows beyond this many robust SDs are set aside at first, so that outliers cannot mask each other.
+_SUSPECT = 2.5
+# Fitting a scale that does not vary costs power, so Glejser's test must reach this level first.
+_SCALE_LEVEL = 0.1
+# Beyond this Mahalanobis contour a varying scale is an extrapolation, which needs evidence at the stronger level.
+_ISOLATED, _STRONG_SCALE_LEVEL = 1e-6, 0.001
+# With fewer rows for each of its coefficients, a scale on every predictor would bend to excuse any row.
+_ROWS_PER_COEFFICIENT = 6
+# A flagged row beyond this Mahalanobis contour of the others is a leverage point.
+_LEVERAGE_LEVEL = 0.01
+# Steps of Fisher scoring for the log-linear scale, and rounds of refitting the mean with it.
+_SCORING_STEPS, _ROUNDS = 6, 2
+
+
+@dataclass(frozen=True, eq=False)
+class Screening:
+    """The positions of the flagged rows, and for each the evidence from the rows that are not flagged."""
+
+    #: The result whose residuals were screened.
+    start: Result
+    rows: Array
+    expected: Array
+    z: Array
+    p_value: Array
+    remote: Array
+    #: The p-value of a constant scale among the other rows.
+    constant_scale: float
+
+
+class _Regression(NamedTuple):
+    """Residuals `r` on an orthonormal design `Q`, with precision weights taken out."""
+
+    Q: Array
+    r: Array
+    rounding: Array
+    #: The rows that count towards the scale.
+    untied: Array
+    #: Orthonormal bases for what the scale may follow, and for its ranks.
+    Z: Array
+    ranks: Array
+
+
+class _Tests(NamedTuple):
+    """Each row as a new observation from the normal model of the kept rows."""
+
+    error: Array
+    z: Array
+    p_value: Array
+    constant_scale: float = 1.0
+
+
+def exact_residuals(result: Result) -> Array:
+    """A result's residuals, less the rounding noise that an exact fit would magnify."""
+    residual = result.design.y - result.fitted()
+    return np.where(np.abs(residual) <= result.rounding, 0.0, residual)
+
+
+@numerics()
+def screen(start: Result) -> Screening:
+    """Flag rows, starting from the residuals of a high-breakdown fit."""
+    design, residual = start.design, exact_residuals(start)
+    X, n = design.location.matrix.T, len(residual)
+    root = np.ones(n) if design.weights is None else np.sqrt(design.weights)
+    Q = np.linalg.qr((X * root).T)[0].T
+    # In units of the largest residual, squares neither overflow nor vanish.
+    root /= np.abs(residual * root).max() or 1.0
+    r, rounding = residual * root, start.rounding * root
+    columns = _scale_columns(X, start.fitted())
+    ranks = [pd.Series(x).rank().to_numpy() for x in columns]
+    data = _Regression(Q, r, rounding, _untied(design.y, r, rounding), _basis(columns, n), _basis(ranks, n))
+
+    size = np.sort(np.abs(r[data.untied]))
+    # The fit may pass through p rows, so the median is of the others.
+    median = size[min((len(size) + len(X)) // 2, len(size) - 1)] if len(size) else np.inf
+    kept, tests = _take_back(data, np.abs(r) <= _SUSPECT * median / special.ndtri(0.75))
+    # Where the scale varies, a row in the narrow part may only now stand out.
+    if (kept & (tests.p_value < 1)).any():
+        kept, tests = _take_back(data, kept & (tests.p_value >= 1))
+    rows = np.flatnonzero(~kept)
+    expected = (design.y - tests.error / root)[rows]
+    remote = _remote(design, kept)[rows]
+    return Screening(start, rows, expected, tests.z[rows], tests.p_value[rows], remote, tests.constant_scale)
+
+
+def _untied(y: Array, r: Array, rounding: Array) -> Array:
+    """All but the rows near the fit that share a common response, which would shrink the scale to nothing."""
+    _, value, counts = np.unique(y, return_inverse=True, return_counts=True)
+    near = np.abs(r) <= np.median(np.abs(r)) + rounding
+    return ~(near & (counts[value] > max(3, len(y) / 10)))
+
+
+def _take_back(data: _Regression, kept: Array) -> tuple[Array, _Tests]:
+    """Grow `kept` until every other row is significantly far."""
+    while True:
+        tests = _test_rows(data, kept)
+        back = ~kept & ~(tests.p_value < _FAMILY_LEVEL)
+        if not back.any():
+            return kept, tests
+        kept = kept | back
+
+
+def _test_rows(data: _Regression, kept: Array) -> _Tests:
+    p, n = data.Q.shape
+    used = kept & data.untied
+    df = used.sum() - p
+    error, h = _residuals(data.Q, data.r, kept), leverage(data.Q, kept)
+    if df < 1:
+        return _Tests(error, np.zeros(n), np.ones(n))
+    off_plane = np.abs(error) > data.rounding * np.sqrt(1 + h)
+    # An exact fit has no scale to divide by, and any row off it is infinitely far.
+    if not off_plane[used].any():
+        return _Tests(error, np.where(off_plane, error * np.inf, 0), np.where(off_plane, 0.0, 1.0))
+    scale = np.sqrt(np.sum(error[used] ** 2) / df)
+    z, row_df = error / (scale * np.sqrt(1 + h)), np.full(n, df)
+    # A row that fits itself says nothing of the scale.
+    used = used & (h < 0.99)
+    size = np.abs(error) / np.sqrt(np.where(kept, np.abs(1 - h), 1 + h))
+    constant_scale = _glejser(data.ranks, size, used)
+    # Setting the large errors aside hides a varying scale, so they get a vote too, capped in size.
+    with_suspects = _glejser(data.ranks, np.minimum(size, 2 * _SUSPECT * scale), used | ~kept)
+    if min(constant_scale, with_suspects) < _SCALE_LEVEL:
+        trusted = (h * kept.sum() < special.chdtri(p, _ISOLATED)) | (constant_scale < _STRONG_SCALE_LEVEL)
+        for _ in range(_ROUNDS):
+            scales = _scales(data.Z, np.abs(error) / np.sqrt(np.abs(1 - h)), used)
+            weight = kept / scales**2
+            error, h = _residuals(data.Q, data.r, weight), leverage(data.Q, weight) / scales**2
+        z = np.where(trusted, error / (scales * np.sqrt(1 + h)), z)
+        row_df = np.where(trusted, np.minimum(df, _scale_df(data.Z, used)), df)
+    p_value, far = np.ones(n), np.abs(z) > 2
+    p_value[far] = np.minimum(1, 2 * n * special.stdtr(row_df[far], -np.abs(z[far])))
+    return _Tests(error, z, p_value, constant_scale)
+
+
+def _glejser(ranks: Array, size: Array, used: Array) -> float:
+    """The p-value of Glejser's test, on the predictors' ranks so that one remote row cannot decide it."""
+    m, k = used.sum(), len(ranks)
+    if k < 2 or m < k + 3:
+        return 1.0
+    unexplained = _residuals(ranks, np.where(used, size, 0), used)[used]
+    return float(special.chdtrc(k - 1, m * (1 - unexplained.var() / size[used].var())))
+
+
+def _scales(Z: Array, size: Array, used: Array) -> Array:
+    """Each row's SD from the sizes of the errors: the wider of a log-linear and a linear fit, as either may be true."""
+    unit = size[used].mean()
+    size, curved = np.where(used, size / unit, 0), np.ones(len(size))
+    for _ in range(_SCORING_STEPS):
+        score = np.where(used, size / curved - 1, 0)
+        step = score - _residuals(Z, score, used)
+        curved *= np.exp(step / max(1, np.abs(step[used]).max()))
+    # Beyond the kept rows the scale may go on growing, but not exponentially.
+    curved = np.clip(curved, max(curved[used].min(), 1e-6), curved[used].max())
+    straight = size - _residuals(Z, size, used / curved**2)
+    return unit * np.sqrt(np.pi / 2) * np.maximum(curved, straight)
+
+
+def _scale_df(Z: Array, used: Array) -> Array:
+    """The degrees of freedom of each row's fitted scale, 1 / (2 Var log s), as Var(|e| / E|e|) is π/2 − 1."""
+    h = leverage(Z, used)
+    # Extrapolated, they would fall so low that no remote row could be flagged.
+    return 1 / ((np.pi - 2) * np.minimum(h, h[used].max()))
+
+
+def _residuals(X: Array, y: Array, weight: Array) -> Array:
+    """Every row's residual under weighted least squares. X is orthonormal, so the normal equations will do."""
+    return y - least_squares(gram(X, weight), X @ (weight * y)) @ X
+
+
+def _scale_columns(X: Array, fitted: Array) -> list[Array]:
+    """What the scale may follow: the columns without a rare level, or on few rows the fitted value."""
+    columns = [x for x in X if np.count_nonzero(x != np.median(x)) >= FEWEST_FOR_A_SCALE]
+    if len(fitted) < _ROWS_PER_COEFFICIENT * (len(columns) + 1) and len(columns) > 1:
+        return [fitted] if np.ptp(fitted) else []
+    return columns
+
+
+def _basis(columns: list[Array], n: int) -> Array:
+    """An orthonormal basis for the columns and a constant."""
+    return linalg.orth(np.column_stack([np.ones(n), *((x - x.mean()) / x.std() for x in columns)]), 1e-5).T
+
+
+def _remote(design: Design, kept: Array) -> Array:
+    """Which rows lie far from the kept rows in the predictors, leaving out indicators, which have no far values."""
+    columns = [x for x in design.location.matrix.T if ((x.min() < x) & (x < x.max())).any() and np.ptp(x[kept])]
+    if not columns:
+        return np.zeros_like(kept)
+    X = np.array([(x - x[kept].mean()) / x[kept].std() for x in columns])
+    return kept.sum() * leverage(X, kept) > special.chdtri(len(X), _LEVERAGE_LEVEL)
