@@ -22,6 +22,7 @@ from robfit.model import Model
 from robfit.numerics.arrays import Array
 from robfit.numerics.runtime import seed_or_new
 from robfit.report.report import Report
+from robfit.results.terms import as_list
 
 _APPROACHES = ("frequentist", "bayesian")
 _STANDARD = ("normal", "student_t", "laplace")
@@ -124,16 +125,16 @@ def compare(
     if not results:
         raise failures[0].error
 
-    mm = resistant_model(min(results, key=lambda result: result.model.family.q != 0.5).model)
-    resistant = next((fit for fit in fits.values() if fit.model == mm), None)
+    models = {label: model for label, model in models.items() if label in fits or label in posteriors}
+    mm = resistant_model(min(models.values(), key=lambda model: model.family.q != 0.5))
+    resistant = next((fits[label] for label in fits if models[label] == mm), None)
     try:
         resistant = resistant or mm.fit(mm.bind(frame, keep))
     except RobfitError as error:
         failures.append(_Failure("No high-breakdown check by", "mm", error))
-    models = {label: model for label, model in models.items() if label in fits or label in posteriors}
     screening = screen(resistant or results[0])
     comparison = Comparison(models, fits, posteriors, level, resistant, screening, rank(posteriors), _remarks(failures))
-    return Report(_with_resistant(comparison, as_fit=only != "bayesian"))
+    return Report(_with_resistant(comparison, mm, as_fit=only != "bayesian"))
 
 
 def check_models(models: object) -> dict[str, Model]:
@@ -169,10 +170,8 @@ def _family_models(
     """The base model under each family, with its scale wherever there is a likelihood to take it."""
     if families is None:
         families = [*_STANDARD, _NORMAL_SCALE] if base.scale is None else _STANDARD
-    elif isinstance(families, str) or not isinstance(families, Iterable):
-        families = [families]
     chosen = {}
-    for given in families:
+    for given in as_list(families):
         varying = isinstance(given, str) and given == _NORMAL_SCALE
         family = as_family("normal" if varying else given)
         label = _NORMAL_SCALE if varying else family.name
@@ -263,20 +262,19 @@ def _remarks(failures: Iterable[_Failure]) -> list[str]:
     return [f"{what} {listing(labels)}: {reason}." for (what, reason), labels in by_reason.items()]
 
 
-def _with_resistant(comparison: Comparison, as_fit: bool) -> Comparison:
+def _with_resistant(comparison: Comparison, mm: Model, *, as_fit: bool) -> Comparison:
     """The comparison with its MM fit, or else a remark in its place, if that disagrees with the others."""
     resistant, remarks = comparison.resistant, comparison.remarks
     if resistant is None or resistant in comparison.fits.values():
         return comparison
-    far = disagreeing(resistant, [result for _, result in comparison.results], comparison.screening)
-    if not far:
+    others = listing(disagreeing(comparison, mm, resistant))
+    if not others:
         return comparison
-    others = listing(label for label, result in comparison.results if result in far)
     why = f"the high-breakdown MM fit disagrees with {others}, as happens when a few rows steer a fit"
     if not as_fit:
         return replace(comparison, remarks=[*remarks, f"Fit family 'mm' as well: {why}."])
     label = "mm"
     while label in comparison.models:
         label += "*"
-    models, fits = comparison.models | {label: resistant.model}, comparison.fits | {label: resistant}
+    models, fits = comparison.models | {label: mm}, comparison.fits | {label: resistant}
     return replace(comparison, models=models, fits=fits, remarks=[*remarks, f"{label} was added: {why}."])

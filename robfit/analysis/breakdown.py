@@ -1,11 +1,9 @@
 """The high-breakdown check: does the MM fit tell another story than the rest?"""
 
-from collections.abc import Sequence
-
 import numpy as np
 from scipy import special
 
-from robfit.analysis.screening import Screening
+from robfit.analysis.record import Comparison, has_sigma
 from robfit.model import Model
 from robfit.numerics.linear import solve_positive
 from robfit.numerics.runtime import numerics
@@ -23,17 +21,18 @@ def resistant_model(model: Model) -> Model:
     return model.replace(family="mm", scale=None, priors=None)
 
 
-def disagreeing(resistant: Fit, results: Sequence[Result], screening: Screening) -> list[Result]:
-    """The results that are far from the MM fit, if that is reason to show it beside them; else none."""
-    # Other quantiles are meant to lie elsewhere.
-    peers = [r for r in results if r.model.family.q == 0.5 and resistant_model(r.model) == resistant.model]
+def disagreeing(comparison: Comparison, mm: Model, resistant: Fit) -> list[str]:
+    """The labels that are far from the fit of `mm`, if that is reason to show it beside them; else none."""
+    # Other quantiles and other formulas are meant to lie elsewhere.
+    models = {k: model for k, model in comparison.models.items() if model.family.q == 0.5}
+    peers = [(k, r) for k, r in comparison.results if k in models and resistant_model(models[k]) == mm]
     # A varying scale can absorb bad leverage rows by widening there, which hides the disagreement.
-    peers = [r for r in peers if r.model.scale is None] or peers
+    peers = [(k, r) for k, r in peers if has_sigma(r)] or peers
     # A posterior may be far only because of its prior.
-    peers = [r for r in peers if r.approach == "frequentist"] or peers
-    far = [r for r in peers if _is_far(resistant, r)]
+    peers = [(k, r) for k, r in peers if r.approach == "frequentist"] or peers
+    far = [label for label, result in peers if _is_far(resistant, result)]
     # A model that agrees makes MM redundant, unless it has resisted leverage rows, which it may not again.
-    return far if len(far) == len(peers) or screening.remote.any() else []
+    return far if len(far) == len(peers) or comparison.screening.remote.any() else []
 
 
 @numerics()

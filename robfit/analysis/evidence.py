@@ -7,6 +7,7 @@ from scipy import special
 
 from robfit.analysis.ranking import difference, is_clear
 from robfit.analysis.record import Comparison
+from robfit.results.terms import without_intercept
 
 # A change in a coefficient is material beyond this many standard errors and this share of its size.
 _MATERIAL_ERRORS, _MATERIAL_SHARE = 2.0, 0.1
@@ -43,8 +44,7 @@ class Tails(NamedTuple):
 def coefficient_rows(comparison: Comparison) -> pd.DataFrame:
     """The robust rows of the coefficients, less the intercept unless it is alone, with each `q` and `response`."""
     rows = comparison.tidy.query("part == 'location' and errors == 'robust'")
-    if (rows.term != "Intercept").any():
-        rows = rows[rows.term != "Intercept"]
+    rows = rows[rows.term.isin(without_intercept(rows.term))]
     quantiles = {label: model.family.q for label, model in comparison.models.items()}
     responses = {label: result.design.response for label, result in comparison.results}
     return rows.assign(q=rows.model.map(quantiles), response=rows.model.map(responses))

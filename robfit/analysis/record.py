@@ -16,6 +16,11 @@ from robfit.results.posterior import Posterior
 KINDS = ("model", "robust")
 
 
+def has_sigma(result: Result) -> bool:
+    """Whether a result's scale is one σ. Otherwise its scale's parameters are coefficients of the log scale."""
+    return result.parameter_names[len(result.params)] == "sigma"
+
+
 @dataclass(frozen=True, eq=False)
 class Comparison:
     """Several models on the same rows, by label. A model may lack its fit or its posterior, but not both."""

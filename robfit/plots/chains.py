@@ -10,8 +10,9 @@ from matplotlib.figure import Figure
 
 from robfit.errors import RobfitError
 from robfit.plots.marks import band, smooth_density
-from robfit.plots.request import Entry, Request, parameter_table
+from robfit.plots.request import Entry, Request, location_names, parameter_table, slopes
 from robfit.plots.style import BAYESIAN, FREQUENTIST, SMALL, log_axis, same_limits, sheet, shorten
+from robfit.results.terms import as_list
 
 _CHAIN_COLOURS = ("#003B5C", BAYESIAN.colour, "#56B4E9", "#009E73")
 _MOST_STEPS = 200
@@ -36,7 +37,7 @@ def trace(request: Request) -> Figure:
         columns.append([(entry, name, table.loc[name]) for name in chosen if name in table.index])
     columns = [column for column in columns if column]
     cells = [c[i] if i < len(c) else None for i in range(max(map(len, columns))) for c in columns]
-    across = len(columns) if len(columns) > 1 else 1 + (len(cells) > 3)
+    across = len(columns) if len(columns) > 1 else 2 if len(cells) > 3 else 1
     page = sheet(len(cells), request.ax, columns=across, size=(max(7 / across, 2.6), 1.6))
     for k, (axes, cell) in enumerate(zip(page.axes, cells, strict=True)):
         if cell is None:
@@ -72,13 +73,12 @@ def pairs(request: Request) -> Figure:
     """One posterior's margins and pairs, with the frequentist estimate. By default, the model with most shapes."""
     if request.named and len(request.entries) > 1:
         raise RobfitError(f"it shows one model at a time; choose one, as in models={request.entries[0].label!r}")
-    wanted = set(request.terms or ())
-    entry = max(request.entries, key=lambda e: (len(wanted & set(e.table.index)), len(e.family.shapes)))
+    wanted = as_list(request.terms)
+    entry = max(request.entries, key=lambda e: (sum(name in wanted for name in e.table.index), len(e.family.shapes)))
     assert entry.posterior is not None
     draws, parts = entry.posterior.draws, entry.table.part
     others = list(parts.index[parts != "location"])[-2:]
-    location = list(parts.index[parts == "location"])
-    default = location[len(location) + len(others) > 4 and entry.design.location.intercept :]
+    default = slopes([entry]) if len(location_names(entry)) + len(others) > 4 else location_names(entry)
     names = request.chosen_terms(draws.columns, default[: 4 - len(others)] + others)
     if not 2 <= len(names) <= 8:
         raise RobfitError(f"it takes from 2 to 8 parameters, and terms names {len(names)}")
@@ -110,10 +110,11 @@ def pairs(request: Request) -> Figure:
                 axes.axvline(estimate[up], **FREQUENTIST.line)
             elif i != j:
                 axes.plot([estimate[across]], [estimate[up]], gid="estimate", **FREQUENTIST.point)
-        for which, name in (("x", across), ("y", up))[: 1 + (i != j)]:
-            if _logged(entry, name):
-                log_axis(axes, which)
-        axes.set(xlabel=shorten(across, 20) * (i == count - 1), ylabel=shorten(up, 20) * (j == 0 < i))
+        if _logged(entry, across):
+            log_axis(axes, "x")
+        if i != j and _logged(entry, up):
+            log_axis(axes, "y")
+        axes.set(xlabel=shorten(across, 20) if i == count - 1 else "", ylabel=shorten(up, 20) if j == 0 < i else "")
         axes.tick_params(labelbottom=i == count - 1, labelleft=j == 0)
     for j in range(count):
         same_limits(page.axes[j * (count + 1) :: count], "x")

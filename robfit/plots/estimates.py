@@ -5,11 +5,13 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from robfit.analysis.record import has_sigma
 from robfit.errors import RobfitError
 from robfit.numerics.arrays import Array
-from robfit.plots.marks import band
+from robfit.plots.marks import band, list_axis
 from robfit.plots.request import Entry, Request, first_few, location_names, parameter_table, slopes
 from robfit.plots.style import FREQUENTIST, GREY, INK, LOOKS, Look, Sheet, sheet, shorten
+from robfit.results.terms import term_columns
 
 _MOST_PANELS = 16
 
@@ -28,11 +30,10 @@ def _tables(request: Request) -> Tables:
 def _interval_note(request: Request, tables: Tables) -> str:
     """Which errors the intervals use, since the two approaches have different defaults."""
     robust = [label for (label, way), table in tables.items() if way == "bayesian" and table.errors.iloc[0] == "robust"]
-    ways = [way for _, way in tables]
-    words = ["confidence intervals (robust errors)"] * ("frequentist" in ways)
-    if "bayesian" in ways:
-        words.append("credible intervals" + " (calibrated for quantiles and clusters)" * bool(robust))
-    return f"Estimates with {request.percent} {' and '.join(words)}."
+    credible = "credible intervals (calibrated for quantiles and clusters)" if robust else "credible intervals"
+    names = {"frequentist": "confidence intervals (robust errors)", "bayesian": credible}
+    ways = {way for _, way in tables}
+    return f"Estimates with {request.percent} {' and '.join(names[way] for way in names if way in ways)}."
 
 
 def coefficients(request: Request) -> Figure:
@@ -44,21 +45,19 @@ def coefficients(request: Request) -> Figure:
     for name in names:
         for entry in (entry for entry in request.entries if name in entry.table.index):
             if several:
-                on = f", for {shorten(entry.design.response, 16)}" * (len(responses) > 1)
+                on = f", for {shorten(entry.design.response, 16)}" if len(responses) > 1 else ""
                 panels.setdefault(name + on, []).append((entry.label, entry, name))
             else:
                 panels.setdefault(_formula_term(entry, name), []).append((name, entry, name))
     height = 0.75 + (0.3 if several else 0.2) * max(map(len, panels.values()))
-    page = sheet(len(panels), request.ax, columns=3 + (len(panels) > 9), size=(2.7, height))
+    page = sheet(len(panels), request.ax, size=(2.7, height))
     page.note(_interval_note(request, tables))
     before: list[str] = []
     for k, (axes, (title, rows)) in enumerate(zip(page.axes, panels.items(), strict=True)):
         labels = [shorten(label.removeprefix("" if several else title), 26) for label, _, _ in rows]
         repeated = several and k % page.columns and labels == before
-        axes.set_yticks(range(len(rows)), [""] * len(rows) if repeated else labels)
-        axes.set(title=shorten(title), ylim=(len(rows) - 0.5, -0.5))
-        axes.tick_params(axis="y", left=False)
-        axes.spines["left"].set_visible(False)
+        list_axis(axes, [""] * len(rows) if repeated else labels)
+        axes.set_title(shorten(title))
         axes.grid(axis="y", color="#EEEEEE", linewidth=0.6)
         axes.set_axisbelow(True)
         _forest(page, axes, rows, tables)
@@ -69,9 +68,8 @@ def coefficients(request: Request) -> Figure:
 
 def _formula_term(entry: Entry, name: str) -> str:
     """The term of the formula that a coefficient belongs to, where it has several."""
-    names = location_names(entry)
-    groups = entry.design.location.groups.items()
-    return next((term for term, at in groups if len(at) > 1 and name in [names[j] for j in at]), name)
+    columns = term_columns([(entry.design, entry.first.parameter_names)])
+    return next((term for term, names in columns.items() if len(names) > 1 and name in names), name)
 
 
 def _forest(page: Sheet, axes: Axes, rows: list[tuple[str, Entry, str]], tables: Tables) -> None:
@@ -81,7 +79,7 @@ def _forest(page: Sheet, axes: Axes, rows: list[tuple[str, Entry, str]], tables:
         own = [(k, entry, name) for k, (_, entry, name) in enumerate(rows) if (entry.label, approach) in tables]
         if own:
             shift = -0.15 if look is FREQUENTIST else 0.15
-            y = np.array([k + shift * (len(entry.results) > 1) for k, entry, _ in own])
+            y = np.array([k + shift if len(entry.results) > 1 else k for k, entry, _ in own])
             values = [tables[e.label, approach].loc[name, ["estimate", "lower", "upper"]] for _, e, name in own]
             marks.append((look, y, np.array(values, dtype=float).T))
     finite = np.concatenate([values[np.isfinite(values)] for _, _, values in marks])
@@ -120,20 +118,20 @@ def quantile_entries(request: Request) -> list[Entry]:
     return [by_q[q] for q in sorted(by_q)]
 
 
-def _mean_model(entry: Entry) -> tuple[str, tuple[str, ...]]:
-    return entry.design.response, entry.design.location.names
+def _mean_model(entry: Entry) -> tuple[str, tuple[str, ...], set[str]]:
+    return entry.design.response, entry.design.location.names, set(entry.design.location.variables)
 
 
 def quantiles(request: Request) -> Figure:
     """Each coefficient against the quantile, with least squares for reference where the report has it."""
     path = quantile_entries(request)
     normal = [e for e in request.entries if e.family.quadratic and _mean_model(e) == _mean_model(path[0])]
-    mean = sorted(normal, key=lambda entry: entry.first.model.scale is not None)[:1]
+    mean = sorted(normal, key=lambda entry: not has_sigma(entry.first))[:1]
     used = {entry.label for entry in path + mean}
     request = request.only(lambda e: e.label in used, "one model for each quantile, all of one formula")
     default, cut = first_few(location_names(path[0]), _MOST_PANELS, "terms")
     names, tables = request.chosen_terms(location_names(path[0]), default), _tables(request)
-    page = sheet(len(names), request.ax, columns=3 + (len(names) > 9), size=(3.3, 2.8) if len(names) < 4 else (2.7, 2))
+    page = sheet(len(names), request.ax, size=(3.3, 2.8) if len(names) < 4 else (2.7, 2))
     for axes, name in zip(page.axes, names, strict=True):
         for approach, look in LOOKS.items():
             if own := [entry for entry in path if (entry.label, approach) in tables]:

@@ -40,20 +40,19 @@ class _Slice:
 
 
 def predictors(request: Request) -> list[str]:
-    """The columns on which some model's line depends; failing that, its scale."""
+    """The columns on which some model's line depends; failing that, its scale. `x` may be either."""
     location = [name for entry in request.entries for name in entry.design.location.variables]
     scale = [name for entry in request.entries if entry.design.scale for name in entry.design.scale.variables]
     if not (location or scale):
         raise RobfitError("the formula has no predictor to draw a line along; try the 'predictive' plot")
+    if request.x is not None:
+        check_choice("x", request.x, [*location, *scale])
     return list(dict.fromkeys(location or scale))
 
 
 def fit(request: Request) -> Figure:
     """One predictor in detail, model by model; or every predictor, with the models overlaid."""
     names = predictors(request)
-    if request.x is not None:
-        scale = [name for e in request.entries if e.design.scale for name in e.design.scale.variables]
-        check_choice("x", request.x, list(dict.fromkeys([*names, *scale])))
     typical = {name: _typical(column) for name, column in request.frame.items()}
     if not _estimable(request, pd.DataFrame([typical])).all():
         agreement = np.sum([request.frame[name] == value for name, value in typical.items()], axis=0)
@@ -69,7 +68,7 @@ def fit(request: Request) -> Figure:
         page = _model_by_model(request, slices[0], overlay=len(responses) == 1)
     else:
         panels = [(entries, along) for entries in responses.values() for along in slices]
-        size, columns = (6.2, 4.0) if len(panels) == 1 else (3.0, 2.4), 3 + (len(panels) > 9)
+        size, columns = (6.2, 4.0) if len(panels) == 1 else (3.0, 2.4), None
         if any(len(along.data.levels or ()) > _MOST_IN_A_PANEL for along in slices) and len(panels) <= 4:
             size, columns = (9.0, 3.0), 1
         page = sheet(len(panels), request.ax, columns=columns, size=size)
@@ -79,7 +78,7 @@ def fit(request: Request) -> Figure:
             same_limits(page.axes[k * len(slices) :][: len(slices)], "y")
         if len(request.entries) > 1:
             _overlay_keys(page, request.entries)
-    if len(held := names if len(shown) > 1 else [name for name in names if name not in shown]) > 0:
+    if held := names if len(shown) > 1 else [name for name in names if name not in shown]:
         values = (f"{shorten(name)}\xa0=\xa0{_text(typical[name])}" for name in held)
         page.note(f"Partial effects, with the other predictors held at {listing(values, most=12)}.")
     page.note(cut)
@@ -89,13 +88,14 @@ def fit(request: Request) -> Figure:
 def _model_by_model(request: Request, along: _Slice, overlay: bool) -> Sheet:
     count = len(request.entries)
     size = (2.2, 2.1) if count == 4 else (2.9, 2.2)
-    page = sheet(count + overlay, request.ax, columns=4 if count in (4, 7, 8) else 3, size=size, lead=overlay)
+    first = 1 if overlay else 0
+    page = sheet(first + count, request.ax, columns=4 if count in (4, 7, 8) else 3, size=size, lead=overlay)
     if overlay:
         _overlay(page, page.axes[0], request, request.entries, along)
         handles = [Line2D([], [], **model_line(entry.position)) for entry in request.entries]
         labels = [shorten(entry.label) for entry in request.entries]
         page.axes[0].legend(handles, labels, fontsize=SMALL, framealpha=0.7, edgecolor="none")
-    for axes, entry in zip(page.axes[overlay:], request.entries, strict=True):
+    for axes, entry in zip(page.axes[first:], request.entries, strict=True):
         _detail(page, axes, request, [entry], along)
         axes.set_title(shorten(entry.label, 28))
     if overlay:
@@ -149,7 +149,7 @@ def _points(page: Sheet, axes: Axes, result: Result, along: _Slice) -> bool:
     cloud(page, axes, along.data.jittered, y)
     along.data.label(axes)
     partial = y is not result.design.y
-    axes.set_ylabel(shorten(result.design.response, 24) + ", partial" * partial)
+    axes.set_ylabel(shorten(result.design.response, 24) + (", partial" if partial else ""))
     return partial
 
 

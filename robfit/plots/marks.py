@@ -114,6 +114,14 @@ def label_rows(page: Sheet, axes: Axes, x: Array, y: Array, index: pd.Index, row
         page.note("Rows are labelled by the data's index" + (", counting from 0." if counted else "."))
 
 
+def list_axis(axes: Axes, labels: Sequence[str]) -> None:
+    """Make the y axis a list, read downwards from 0."""
+    axes.set_yticks(range(len(labels)), labels)
+    axes.set_ylim(len(labels) - 0.5, -0.5)
+    axes.tick_params(axis="y", left=False)
+    axes.spines["left"].set_visible(False)
+
+
 def band(axes: Axes, x: Array, lower: Array, upper: Array, look: Look, gid: str) -> None:
     """Shade an interval along a curve."""
     axes.fill_between(x, lower, upper, color=look.colour, alpha=0.17, linewidth=0, zorder=2.5, gid=gid)

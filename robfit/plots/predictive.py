@@ -23,7 +23,8 @@ def predictive(request: Request) -> Figure:
     draws = int(np.clip(1e6 / len(entries[0].design.y), 10, 40))
     priors = any(entry.posterior for entry in entries)
     columns = max(len(entries), 2) if priors else 4
-    page = sheet(len(entries) * (1 + priors), request.ax, columns=columns, size=(2.5 + 0.7 * (len(entries) < 3), 2.3))
+    count = 2 * len(entries) if priors else len(entries)
+    page = sheet(count, request.ax, columns=columns, size=(3.2 if len(entries) < 3 else 2.5, 2.3))
     page.key("Observed", _OBSERVED)
     for k, entry in enumerate(entries):
         page.axes[k].set_title(shorten(entry.label, 28))
@@ -37,10 +38,7 @@ def predictive(request: Request) -> Figure:
 
 
 def _replicates(page: Sheet, axes: Axes, entry: Entry, draws: int) -> None:
-    result, y = entry.results[-1], entry.design.y
-    if entry.posterior is None and not result.augment().scale.any():
-        say_empty(axes, "the fitted scale is zero")
-        return
+    result, y, response = entry.results[-1], entry.design.y, shorten(entry.design.response, 28)
     simulated = result.simulate(draws=draws, seed=0).to_numpy()
     bandwidth = silverman(y) or silverman(simulated[0])
     low, high = _window(y, bandwidth)
@@ -48,12 +46,11 @@ def _replicates(page: Sheet, axes: Axes, entry: Entry, draws: int) -> None:
     curves = [np.column_stack(smooth_density(values, low, high, bandwidth)) for values in simulated]
     axes.add_collection(LineCollection(curves, colors=look.colour, linewidths=0.6, alpha=0.3, gid="simulated"))
     axes.plot(*smooth_density(y, low, high, bandwidth), gid="observed", **_OBSERVED)
-    axes.set(xlabel=shorten(entry.design.response, 28), ylabel="Density", xlim=(low, high), ylim=(0, None), yticks=[])
+    axes.set(xlabel=response, ylabel="Density", xlim=(low, high), ylim=(0, None), yticks=[])
     name = "Posterior predictive" if entry.posterior else "Simulated at the estimate"
     page.key(name, {"color": look.colour, "linewidth": 0.9})
     if beyond := int(((y < low) | (y > high)).sum()):
-        name = shorten(entry.design.response, 28)
-        page.note(f"{name} runs from {y.min():.3g} to {y.max():.3g}; {beyond:,} of its values fall off the axis.")
+        page.note(f"{response} runs from {y.min():.3g} to {y.max():.3g}; {beyond:,} of its values fall off the axis.")
     if entry.family.is_working_likelihood:
         page.note("A quantile model's likelihood is a working one, and is not expected to reproduce the data.")
 

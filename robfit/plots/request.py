@@ -7,13 +7,13 @@ from typing import Any
 
 import pandas as pd
 
-from robfit.analysis.record import Comparison
+from robfit.analysis.record import Comparison, has_sigma
 from robfit.errors import RobfitError, check_choice, listing
 from robfit.inputs.design import Design
 from robfit.results.base import Result
 from robfit.results.fit import Fit
 from robfit.results.posterior import Posterior
-from robfit.results.terms import choose_terms, term_columns
+from robfit.results.terms import choose, term_columns, without_intercept
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,7 @@ class Entry:
     def is_signed(self, name: str) -> bool:
         """Whether a parameter is a coefficient, rather than σ or a shape."""
         part = self.table.part[name]
-        return part == "location" or (part == "scale" and self.first.model.scale is not None)
+        return part == "location" or (part == "scale" and not has_sigma(self.first))
 
     def shape(self) -> list[float]:
         """The family's shape parameters: the fit's estimates, or else the posterior medians."""
@@ -67,10 +67,11 @@ class Request:
     entries: list[Entry]
     comparison: Comparison | None
     level: float
-    named: bool = False
-    terms: list[str] | None = None
-    x: str | None = None
-    ax: Any = None
+    #: Whether the user chose the models.
+    named: bool
+    terms: Any
+    x: str | None
+    ax: Any
 
     @property
     def percent(self) -> str:
@@ -96,7 +97,7 @@ class Request:
         if self.terms is None:
             return list(default)
         columns = term_columns((entry.design, entry.first.parameter_names) for entry in self.entries)
-        return choose_terms(self.terms, available, columns)
+        return choose("terms", self.terms, available, columns)
 
     def some_terms(self, default: Sequence[str], most: int) -> tuple[list[str], str]:
         """The user's terms, or else at most `most` of the default with a sentence on the rest."""
@@ -106,9 +107,8 @@ class Request:
 
     def column(self) -> pd.Series:
         """The column that `x` names."""
-        frame = self.frame
-        check_choice("x", self.x, list(frame.columns))
-        return frame[self.x]
+        check_choice("x", self.x, list(self.frame.columns))
+        return self.frame[self.x]
 
 
 def request_for(source: Any, models: object = None, terms: object = None, x: Any = None, ax: Any = None) -> Request:
@@ -128,21 +128,8 @@ def request_for(source: Any, models: object = None, terms: object = None, x: Any
         comparison, level = source, source.level
     else:
         raise RobfitError(f"plots are made from a report, a fit or a posterior, not {type(source).__name__}")
-    wanted = _names("models", models)
-    for label in wanted or ():
-        check_choice("models", label, list(entries))
-    chosen = [entries[label] for label in wanted or entries]
-    return Request(chosen, comparison, level, wanted is not None, _names("terms", terms), x, ax)
-
-
-def _names(option: str, value: object) -> list[str] | None:
-    """An option that takes one name or several."""
-    if value is None:
-        return None
-    names: list[Any] = list(value) if isinstance(value, Iterable) and not isinstance(value, str) else [value]
-    if not names or not all(isinstance(name, str) for name in names):
-        raise RobfitError(f"{option} must be a name or a list of names, not {value!r}")
-    return list(dict.fromkeys(names))
+    chosen = list(entries) if models is None else choose("models", models, entries, {})
+    return Request([entries[label] for label in chosen], comparison, level, models is not None, terms, x, ax)
 
 
 def parameter_table(result: Result, level: float, errors: str | None = None) -> pd.DataFrame:
@@ -157,12 +144,7 @@ def location_names(entry: Entry) -> list[str]:
 
 def slopes(entries: Iterable[Entry]) -> list[str]:
     """The location coefficients, without the intercept unless it is alone."""
-    names = [
-        name
-        for entry in entries
-        for name in location_names(entry)[entry.design.location.intercept :] or location_names(entry)
-    ]
-    return list(dict.fromkeys(names))
+    return list(dict.fromkeys(name for entry in entries for name in without_intercept(location_names(entry))))
 
 
 def first_few(names: Sequence[str], most: int, option: str) -> tuple[list[str], str]:

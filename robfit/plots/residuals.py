@@ -7,8 +7,11 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 from scipy import special
 
+from robfit.analysis.record import has_sigma
 from robfit.analysis.screening import exact_residuals
+from robfit.families.normal import Normal
 from robfit.numerics.arrays import Array
+from robfit.numerics.linear import is_one
 from robfit.plots.marks import Positions, cloud, label_rows, say_empty
 from robfit.plots.request import Entry, Request
 from robfit.plots.style import FAINT, GREY, LOOKS, Look, log_axis, sheet, shorten
@@ -20,7 +23,7 @@ _MOST_BY_ROW = 1500
 def residuals(request: Request) -> Figure:
     """For each model: residuals, their size, and their quantiles against the family's."""
     column = None if request.x is None else Positions.of(request.column())
-    page = sheet(3 * len(request.entries), request.ax, size=(2.9, 2.0 if len(request.entries) > 1 else 2.6))
+    page = sheet(3 * len(request.entries), request.ax, columns=3, size=(2.9, 2.0 if len(request.entries) > 1 else 2.6))
     for k, entry in enumerate(request.entries):
         plain, spread, qq = page.axes[3 * k : 3 * k + 3]
         look, rows = LOOKS[entry.first.approach], entry.first.augment()
@@ -58,9 +61,8 @@ def _largest(values: Array) -> Array:
 def _standardised(entry: Entry, rows: pd.DataFrame) -> Array:
     """Residual over scale; for least squares also over √(1 − leverage), as R's `rstandard`."""
     scale = rows.scale.to_numpy()
-    if entry.family.quadratic and entry.first.model.scale is None:
-        room = 1 - rows.leverage.to_numpy()
-        scale = scale * np.sqrt(np.where(room > 1e-10, room, np.nan))
+    if entry.family.quadratic and has_sigma(entry.first):
+        scale = scale * np.sqrt(1 - rows.leverage.mask(is_one).to_numpy())
     return rows.residual.to_numpy() / np.where(scale > 0, scale, np.nan)
 
 
@@ -86,17 +88,15 @@ def _qq(axes: Axes, entry: Entry, z: Array, level: float, look: Look) -> None:
         ranks = np.unique(np.concatenate([ranks[:100], middle.astype(int), ranks[-100:]]))
     # The k-th of n uniforms is Beta(k, n + 1 − k): its median places the point, and its tails the envelope.
     u = special.betaincinv(ranks + 1, n - ranks, np.array([[0.5], [(1 - level) / 2], [(1 + level) / 2]]))
-    expected, lower, upper = (
-        entry.family.quantile(u, *entry.shape()) if entry.family.is_likelihood else special.ndtri(u)
-    )
+    law = entry.family if entry.family.is_likelihood else Normal()
+    expected, lower, upper = law.quantile(u, *entry.shape())
     size = 3.5 if n < 200 else 2.2
     axes.plot(expected, np.sort(z)[ranks], "o", color=look.colour, ms=size, mew=0, zorder=3, gid="quantiles")
     axes.plot(expected[[0, -1]], expected[[0, -1]], color=GREY, linewidth=0.8)
     # A heavy tail's envelope is far wider than the points, which set the limits.
     axes.set_ylim(axes.get_ylim())
     axes.fill_between(expected, lower, upper, color=FAINT, linewidth=0, zorder=1, gid="envelope")
-    law = entry.family.name if entry.family.is_likelihood else "normal"
-    axes.set(xlabel=f"Expected under {shorten(law, 22)}", ylabel="Residual / scale")
+    axes.set(xlabel=f"Expected under {shorten(law.name, 22)}", ylabel="Residual / scale")
 
 
 def has_weights(entry: Entry) -> bool:

@@ -8,9 +8,10 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from robfit.plots.marks import list_axis
 from robfit.plots.request import first_few
 from robfit.plots.style import FAINT, GREY, LOOKS, Sheet, model_line, sheet, shorten
-from robfit.results.terms import choose_terms
+from robfit.results.terms import choose, without_intercept
 
 _MEASURES = {"bias": "Bias", "rmse": "RMSE", "coverage": "Coverage", "width": "Mean width"}
 _MOST_TERMS = 4
@@ -57,9 +58,7 @@ def _draw_measure(page: Sheet, axes: Axes, rows: pd.DataFrame, measure: str) -> 
     for k in range(1, len(lines)):
         if lines[k][0] != lines[k - 1][0]:
             axes.axhline(k - 0.5, color=FAINT, linewidth=0.6)
-    labels = [f"{shorten(model, 24)}, {errors}" if measure == "bias" else "" for model, errors in lines]
-    axes.set_yticks(range(len(lines)), labels)
-    axes.set_ylim(len(lines) - 0.5, -0.5)
+    list_axis(axes, [f"{shorten(model, 24)}, {errors}" if measure == "bias" else "" for model, errors in lines])
 
 
 def plot_sensitivity(curve: pd.DataFrame, terms: str | Sequence[str] | None, ax: Any) -> Figure:
@@ -72,12 +71,12 @@ def plot_sensitivity(curve: pd.DataFrame, terms: str | Sequence[str] | None, ax:
             look = model_line(labels.index(label))
             look["linestyle"] = LOOKS[approach].linestyle if both else "-"
             axes.plot(rows["value"], rows["estimate"], **look)
-            page.key(shorten(label) + f", {LOOKS[approach].name}" * both, look)
+            page.key(f"{shorten(label)}, {LOOKS[approach].name}" if both else shorten(label), look)
         axes.axvline(curve.attrs["observed"], color=GREY, linewidth=0.8, zorder=1)
         axes.set_xlabel(f"{shorten(curve.attrs['column'])} in row {shorten(curve.attrs['row'])}")
         axes.set_ylabel(f"Coefficient of {shorten(term)}")
     failed = (curve["reason"] != "").any()
-    page.note("The vertical line marks the observed value.", "Gaps are fits that failed." * bool(failed), cut)
+    page.note("The vertical line marks the observed value.", "Gaps are fits that failed." if failed else "", cut)
     return page.finish()
 
 
@@ -85,5 +84,5 @@ def _terms(table: pd.DataFrame, terms: str | Sequence[str] | None) -> tuple[list
     """The user's terms, or else the first few without the intercept; and a sentence if some are left out."""
     available = list(table["term"].unique())
     if terms is None:
-        return first_few([term for term in available if term != "Intercept"] or available, _MOST_TERMS, "terms")
-    return choose_terms(terms, available, {}), ""
+        return first_few(without_intercept(available), _MOST_TERMS, "terms")
+    return choose("terms", terms, available, {}), ""

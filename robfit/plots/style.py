@@ -142,7 +142,7 @@ def sheet(
     count: int,
     ax: Axes | Iterable[Axes] | None = None,
     *,
-    columns: int = 3,
+    columns: int | None = None,
     size: tuple[float, float] = (3.0, 2.4),
     lead: bool = False,
 ) -> Sheet:
@@ -152,8 +152,8 @@ def sheet(
     ----------
     ax : Axes or sequence of Axes, optional
         The user's axes: one for each panel, or a single subplot whose place is divided among the panels.
-    columns : int
-        The most panels in a row. Rows are filled evenly.
+    columns : int, optional
+        The most panels in a row: by default three, or four if there are over nine. Rows are filled evenly.
     size : (float, float)
         The width and height of a panel, in inches.
     lead : bool
@@ -167,11 +167,13 @@ def sheet(
     >>> len(page.finish().axes)
     2
     """
-    rows = ceil((count - lead) / columns)
-    columns = ceil((count - lead) / rows)
-    heights = [1.5] * lead + [1.0] * rows
-    cells: list[Any] = [(0, slice(None))] * lead
-    cells += [(lead + k // columns, k % columns) for k in range(count - lead)]
+    plain = count - 1 if lead else count
+    rows = ceil(plain / (columns or (4 if count > 9 else 3)))
+    columns = ceil(plain / rows)
+    heights = [1.0] * rows
+    cells: list[Any] = [divmod(k, columns) for k in range(plain)]
+    if lead:
+        heights, cells = [1.5, *heights], [(0, slice(None)), *((row + 1, column) for row, column in cells)]
     if ax is None:
         inches = (max(columns * size[0], 5.6), sum(heights) * size[1] + 0.9)
         figure: Figure = Plot(figsize=inches, layout="constrained")
@@ -187,7 +189,7 @@ def sheet(
         given += [first.figure.add_subplot(parts[cell]) for cell in cells[1:]]
     if len(given) != count:
         raise RobfitError(
-            f"this plot has {count} panel{'s' * (count > 1)}, but ax holds {len(given)}; give one Axes for each "
+            f"this plot has {count} panel{'s' if count > 1 else ''}, but ax holds {len(given)}; give one Axes for each "
             "panel, or a single subplot to be divided"
         )
     return Sheet(first.get_figure(root=True), given, columns, borrowed=True)

@@ -41,15 +41,13 @@ def nu(request: Request) -> Figure:
     page = sheet(count, request.ax, columns=2, size=(3.8, 2.8))
     panels = iter(page.axes)
     for entry in request.entries:
-        own = []
+        own = [next(panels) for _ in entry.results]
         if entry.fit is not None:
-            own.append(axes := next(panels))
-            _profile(page, axes, entry.fit, request)
-            axes.set_title(f"{shorten(entry.label, 24)}: likelihood")
+            _profile(page, own[0], entry.fit, request)
+            own[0].set_title(f"{shorten(entry.label, 24)}: likelihood")
         if entry.posterior is not None:
-            own.append(axes := next(panels))
-            _update(page, axes, entry.posterior)
-            axes.set_title(f"{shorten(entry.label, 24)}: prior and posterior")
+            _update(page, own[-1], entry.posterior)
+            own[-1].set_title(f"{shorten(entry.label, 24)}: prior and posterior")
         same_limits(own, "x")
         for axes in own:
             axes.set_xlabel("ν (smaller is heavier-tailed)")
@@ -100,8 +98,7 @@ def families(request: Request) -> Figure:
     """Each fitted error law: density, tails, loss, influence, weight and the law of λ."""
     entries = request.entries
     responses = {entry.design.response for entry in entries}
-    rows = [entry.first.augment() for entry in entries]
-    units = [float(table.scale.median()) if len(responses) == 1 else 1.0 for table in rows]
+    units = [float(entry.first.augment().scale.median()) if len(responses) == 1 else 1.0 for entry in entries]
     shapes = [entry.shape() for entry in entries]
     quartiles = np.array([0.25, 0.75])
     spreads = [u * np.ptp(e.family.quantile(quartiles, *s)) for e, s, u in zip(entries, shapes, units, strict=True)]
@@ -125,7 +122,7 @@ def families(request: Request) -> Figure:
         weight.plot(far, family.weight(z, *shape) / family.weight(zero, *shape), **line)
         _mixing(page, mixing, entry, shape, line)
         values = ", ".join(f"{s.name} = {value:.3g}" for s, value in zip(family.shapes, shape, strict=True))
-        page.key(shorten(entry.label) + f" ({values.replace('= inf', '= ∞')})" * bool(values), line)
+        page.key(shorten(entry.label) + (f" ({values.replace('= inf', '= ∞')})" if values else ""), line)
 
     error = f"Error in {shorten(next(iter(responses)), 20)}" if len(responses) == 1 else "Standardised error"
     density.set(title="Density", xlabel=error, ylim=(0, None))

@@ -10,7 +10,7 @@ from matplotlib.patches import Patch
 from robfit.analysis.ranking import LEAST_LEAD
 from robfit.analysis.screening import exact_residuals
 from robfit.errors import RobfitError
-from robfit.plots.marks import cloud, label_rows, thinned
+from robfit.plots.marks import cloud, label_rows, list_axis, thinned
 from robfit.plots.request import Request
 from robfit.plots.style import BAYESIAN, FAINT, GREY, PALETTE, sheet, shorten
 
@@ -82,10 +82,8 @@ def ranking(request: Request) -> Figure:
             page.key(label, {"color": BAYESIAN.colour, "linewidth": width})
         point: dict[str, Any] = BAYESIAN.point | {"markersize": 7, "markeredgecolor": "white"}
         axes.plot(gap, y, gid="elpd_diff", **point)
-        axes.set_yticks(y, [shorten(label) for label in table.index])
-        axes.tick_params(axis="y", left=False)
-        axes.spines["left"].set_visible(False)
-        axes.set(ylim=(len(y) - 0.5, -0.5), xlabel="Leave-one-out elpd, less the best model's")
+        list_axis(axes, [shorten(label) for label in table.index])
+        axes.set_xlabel("Leave-one-out elpd, less the best model's")
         axes.set_title(shorten(name, 60) if len(groups) > 1 else "")
     page.key(f"Within {LEAST_LEAD} of the best", Patch(color=FAINT))
     page.note("A model whose point is in the grey, or whose thin bar reaches 0, cannot be told from the best.")

@@ -74,7 +74,7 @@ def side_by_side(tidy: pd.DataFrame, labels: Mapping[str, str], constant: set[st
     return replace(grid, narrow=replace(grid, header=[name.replace("estimate", "est.") for name in header]))
 
 
-def in_full(tables: Sequence[pd.DataFrame], approach: str, logged: bool) -> Grid:
+def in_full(tables: Sequence[pd.DataFrame], approach: str, *, logged: bool) -> Grid:
     """One result's parameters under both kinds of errors, with standard errors and tests."""
     frequentist = approach == "frequentist"
     parts: dict[bool, tuple[list[list[Cell]], list[list[Cell]]]] = {}
@@ -85,11 +85,13 @@ def in_full(tables: Sequence[pd.DataFrame], approach: str, logged: bool) -> Grid
         for row in rows:
             test = p_value(row.p_value) if frequentist else _probability(row.prob_positive)
             interval = _interval(row, place)
-            sides.append([number(row.std_error, place) if interval else "", interval, test * tested])
+            sides.append([number(row.std_error, place) if interval else "", interval, test if tested else ""])
         start = [term_title(first.part, first.term, logged), number(first.estimate, place)]
         lines, folded = parts.setdefault(first.part == "location", ([], []))
         lines.append([*start, *sides[0], *sides[1]])
-        folded += [[*start, KINDS[0], *sides[0]]] + [["", "", KINDS[1], *sides[1]]] * any(sides[1])
+        folded.append([*start, KINDS[0], *sides[0]])
+        if any(sides[1]):
+            folded.append(["", "", KINDS[1], *sides[1]])
     names = ["SE", "interval", "p"] if frequentist else ["SD", "interval", "P(> 0)"]
     start = ["", _CENTRES[approach]]
     fold = Grid([*start, "errors", *names], "lrlrrr", [Group("", rows) for _, rows in parts.values()])

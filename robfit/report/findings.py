@@ -8,7 +8,7 @@ import pandas as pd
 from robfit.analysis import evidence
 from robfit.analysis.differences import depends_on_prior
 from robfit.analysis.ranking import RankedGroup, is_clear
-from robfit.analysis.record import Comparison
+from robfit.analysis.record import Comparison, has_sigma
 from robfit.errors import listing
 from robfit.report.estimates import place_for
 from robfit.report.numbers import last_place, number
@@ -23,7 +23,7 @@ def findings(comparison: Comparison) -> list[str]:
     if trend:
         sentences.append(_scale(comparison, trend))
     if tails:
-        sentences.append(_tails(comparison, tails, trend is not None and trend.varies))
+        sentences.append(_tails(comparison, tails, scale_varies=trend is not None and trend.varies))
     return [*sentences, *_rows(comparison), *_priors(comparison)]
 
 
@@ -116,19 +116,21 @@ def _scale(comparison: Comparison, trend: evidence.ScaleTrend) -> str:
     label, terms, varies = trend
     if terms.empty:
         return f"There is no clear sign that the scale varies ({label})."
-    formula = dict(comparison.results)[label].design.scale
-    if formula is None:
-        of = "the mean" if isinstance(comparison.models[label].scale, str) else "the function of the mean"
+    scale, formula = comparison.models[label].scale, dict(comparison.results)[label].design.scale
+    # A scale that was asked for, and is no formula, follows the mean.
+    if scale is not None and formula is None:
+        of = "the function of the mean" if callable(scale) else "the mean"
         changes = f"{'grows' if terms.estimate.iloc[0] > 0 else 'shrinks'} with {of}"
     else:
-        each = (_change(row.term, row.estimate, row.term in formula.groups) for row in terms.itertuples())
+        numeric = formula.groups if formula else list(terms.term)
+        each = (_change(row.term, row.estimate, numeric=row.term in numeric) for row in terms.itertuples())
         changes = listing(each, most=_MOST_TERMS)
     if varies:
         return f"The scale {changes}, according to {label}."
     return f"In {label} the scale {changes}, but that may be the work of the flagged rows."
 
 
-def _change(term: str, slope: float, numeric: bool) -> str:
+def _change(term: str, slope: float, *, numeric: bool) -> str:
     if numeric:
         change, per = f"{'grows' if slope > 0 else 'shrinks'} with {term}", " per unit"
     else:
@@ -138,7 +140,7 @@ def _change(term: str, slope: float, numeric: bool) -> str:
     return f"{change} (by a factor of {number(np.exp(abs(slope)), digits=2)}{per})" if abs(slope) < 10 else change
 
 
-def _tails(comparison: Comparison, tails: evidence.Tails, scale_varies: bool) -> str:
+def _tails(comparison: Comparison, tails: evidence.Tails, *, scale_varies: bool) -> str:
     row = tails.nu
     nu = "ν is {} [{}, {}]".format(*(number(value, place_for([row])) for value in (row.estimate, row.lower, row.upper)))
     alike = tails.tie and f"{row.model} and {tails.normal} cannot be told apart in prediction ({_lead(*tails.tie)})"
@@ -146,7 +148,7 @@ def _tails(comparison: Comparison, tails: evidence.Tails, scale_varies: bool) ->
         return f"There is no clear sign of heavy tails: {nu}" + (f", and {alike}." if alike else ".")
     # With few rows per coefficient the likelihood alone leans to heavy tails.
     claim = "The tails are heavy" if tails.heavy_both_ways else "The tails may be heavy"
-    if scale_varies and comparison.models[row.model].scale is None:
+    if scale_varies and has_sigma(dict(comparison.results)[row.model]):
         claim += ", though a varying scale can look the same"
     return f"{claim}: {nu}. Still, {alike}." if alike else f"{claim}: {nu}."
 

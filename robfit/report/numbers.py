@@ -41,8 +41,3 @@ def p_value(p: float) -> str:
     if isnan(p):
         return ""
     return f"<{_SMALLEST_P:g}" if p < _SMALLEST_P else f"{p:.1e}" if p < 1e-3 else f"{p:#.3g}"
-
-
-def percent(level: float) -> str:
-    """An interval's level, such as 95%."""
-    return f"{100 * level:.10g}%"

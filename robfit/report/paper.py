@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from robfit.analysis.record import KINDS, Comparison
+from robfit.analysis.record import KINDS, Comparison, has_sigma
 from robfit.errors import RobfitError, check_choice
 from robfit.report.document import Cell, Grid, Group, Section
 from robfit.report.estimates import place_for, term_title
 from robfit.report.numbers import number
 from robfit.report.writers import console, files, html, latex, markdown, text
 from robfit.results.base import Errors, Result
-from robfit.results.terms import choose_terms, term_columns
+from robfit.results.terms import choose, term_columns
 
 _FORMATS = {suffix: kind for suffix, kind in files.FORMATS.items() if kind not in ("csv", "json")}
 _PARTS = ("location", "scale", "shape")
@@ -69,13 +69,13 @@ def paper_table(
     found: dict[str, dict[int, Any]] = {}
     for j, result in enumerate(results):
         for name, row in zip(result.parameter_names, result.tidy(comparison.level, errors).itertuples(), strict=True):
-            title = term_title(row.part, row.term, result.model.scale is not None)
+            title = term_title(row.part, row.term, not has_sigma(result))
             if row.part != "location" and title in coefficients:
                 title = f"{row.part}: {title}"
             found.setdefault(title, {})[j] = row
             members.setdefault(name, [title])
     by_part = sorted(found, key=lambda title: _PARTS.index(next(iter(found[title].values())).part))
-    titles = by_part if terms is None else choose_terms(terms, found, members)
+    titles = by_part if terms is None else choose("terms", terms, found, members)
     names = _names(labels, [*found, *comparison.models])
     body: list[list[Cell]] = []
     for title in titles:

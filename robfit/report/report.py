@@ -154,10 +154,6 @@ class Report:
         return paper_table(self.comparison, terms, labels, approach, errors, stars)
 
     @cached_property
-    def _text(self) -> str:
-        return text.to_text(report_document(self.comparison, with_differences=False))
-
-    @cached_property
     def _document(self) -> Document:
         return report_document(self.comparison, with_differences=True)
 
@@ -165,7 +161,7 @@ class Report:
         """The report as "text", "markdown", "latex", "html" (a page with its plots), "csv" or "json"."""
         check_choice("format", format, list(files.FORMATS.values()))
         writers = {
-            "text": lambda: self._text,
+            "text": lambda: text.to_text(report_document(self.comparison, with_differences=False)),
             "markdown": lambda: markdown.to_markdown(self._document),
             "latex": lambda: latex.to_latex(self._document),
             "html": lambda: html.to_page(self._document, html.draw_figures(self.comparison, self._document)),
@@ -182,7 +178,7 @@ class Report:
         files.save(path, self.render)
 
     def __repr__(self) -> str:
-        return console.printable(self._text)
+        return console.printable(self.render().removesuffix("\n"))
 
     def _repr_html_(self) -> str:
         return html.to_fragment(self._document)

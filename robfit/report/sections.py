@@ -1,6 +1,6 @@
 """From a report, or from one result, to its document."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,14 +9,14 @@ import pandas as pd
 from robfit.analysis.differences import difference_table
 from robfit.analysis.outliers import outlier_table
 from robfit.analysis.ranking import RankedGroup
-from robfit.analysis.record import KINDS, Comparison
+from robfit.analysis.record import KINDS, Comparison, has_sigma
 from robfit.errors import listing
 from robfit.model import Model
 from robfit.report.document import Cell, Document, Grid, Group, Interval, Section
 from robfit.report.estimates import in_full, side_by_side, term_title
 from robfit.report.findings import findings
 from robfit.report.notes import notes
-from robfit.report.numbers import MISSING, last_place, number, percent
+from robfit.report.numbers import MISSING, last_place, number
 from robfit.results.base import Result
 from robfit.results.posterior import Posterior
 
@@ -28,7 +28,7 @@ def report_document(comparison: Comparison, *, with_differences: bool) -> Docume
     tidy = comparison.tidy
     formulas = list(dict.fromkeys(model.formula for model in comparison.models.values()))
     labels = {label: _with_target(label, model) for label, model in comparison.models.items()}
-    constant = {label for label, model in comparison.models.items() if model.scale is None}
+    constant = {label for label, result in comparison.results if has_sigma(result)}
     location = tidy.part == "location"
     sections = [
         Section("Findings", findings(comparison), plots=["fit"]),
@@ -42,12 +42,12 @@ def report_document(comparison: Comparison, *, with_differences: bool) -> Docume
         _ranking(comparison.ranking),
         _outliers(outlier_table(comparison)),
         _differences(difference_table(comparison), constant) if with_differences and comparison.both_ways else None,
-        _models(comparison, len(formulas) > 1),
+        _methods(comparison, with_formula=len(formulas) > 1),
         _priors(comparison.posteriors),
         Section("Notes", notes(comparison)),
     ]
-    seeds = [posterior.seed for posterior in list(comparison.posteriors.values())[:1]]
-    facts = _facts(comparison.results[0][1], comparison.level) + [f"seed {seed}" for seed in seeds]
+    seeds = {f"seed {posterior.seed}" for posterior in comparison.posteriors.values()}
+    facts = [*_facts(comparison.results[0][1], comparison.level), *seeds]
     shown = [section for section in sections if section and (section.items or section.grid)]
     return Document(listing(formulas, most=3), facts, shown, ["residuals", "predictive", "families", "trace"])
 
@@ -55,7 +55,7 @@ def report_document(comparison: Comparison, *, with_differences: bool) -> Docume
 def result_document(result: Result, level: float = 0.95) -> Document:
     """What one fit or posterior prints."""
     model, summary = result.model, result.glance()
-    grid = in_full([result.tidy(level, kind) for kind in KINDS], result.approach, model.scale is not None)
+    grid = in_full([result.tidy(level, kind) for kind in KINDS], result.approach, logged=not has_sigma(result))
     methods = [f"{kind} errors: {label}" for kind in KINDS if (label := result.describe_errors(kind))]
     scores = [
         f"{name} {number(summary[key], -1)}"
@@ -70,16 +70,19 @@ def result_document(result: Result, level: float = 0.95) -> Document:
         Section("Notes", result.notes),
     ]
     facts = [summary["family"], summary["method"], f"target: {summary['target']}"]
-    facts += [f"scale: {_scale(model)}"] * (model.scale is not None)
-    return Document(model.formula, facts + _facts(result, level), [s for s in sections if s.items or s.grid])
+    if model.scale is not None:
+        facts.append(f"scale: {_scale(model)}")
+    return Document(model.formula, [*facts, *_facts(result, level)], [s for s in sections if s.items or s.grid])
 
 
-def _facts(result: Result, level: float) -> list[str]:
+def _facts(result: Result, level: float) -> Iterator[str]:
     design, model = result.design, result.model
-    facts = [f"{len(design.y):,} rows" + f" ({design.n_dropped:,} dropped)" * bool(design.n_dropped)]
+    yield f"{len(design.y):,} rows" + (f" ({design.n_dropped:,} dropped)" if design.n_dropped else "")
     if design.cluster is not None:
-        facts.append(f"{design.cluster.max() + 1:,} clusters by {model.cluster}")
-    return facts + [f"weights {model.weights}"] * bool(model.weights) + [f"{percent(level)} intervals"]
+        yield f"{design.cluster.max() + 1:,} clusters by {model.cluster}"
+    if model.weights:
+        yield f"weights {model.weights}"
+    yield f"{100 * level:.10g}% intervals"
 
 
 def _with_target(label: str, model: Model) -> str:
@@ -88,8 +91,7 @@ def _with_target(label: str, model: Model) -> str:
 
 
 def _scale(model: Model) -> str:
-    scale = model.scale
-    return scale if isinstance(scale, str) else "a function of the mean"
+    return "a function of the mean" if callable(model.scale) else str(model.scale)
 
 
 def _ranking(ranking: list[RankedGroup]) -> Section:
@@ -121,7 +123,7 @@ def _outliers(table: pd.DataFrame) -> Section | None:
         for label, row in worst.iterrows()
     ]
     header = ["row", "kind", *(names.get(name, name) for name in places)]
-    caption = f"The {len(worst)} furthest of {len(table):,} flagged rows." * (len(worst) < len(table))
+    caption = f"The {len(worst)} furthest of {len(table):,} flagged rows." if len(worst) < len(table) else ""
     grid = Grid(header, "ll".ljust(len(header), "r"), [Group("", rows)])
     return Section("Flagged rows", grid=grid, caption=caption, plots=["outliers", "weights"])
 
@@ -133,7 +135,7 @@ def _differences(table: pd.DataFrame, constant: set[str]) -> Section:
     for row in table.itertuples():
         numbers = [f"{value:z.2f}".replace("nan", MISSING) for value in (getattr(row, name) for name in names)]
         title = term_title(row.part, row.term, row.model not in constant)
-        groups.setdefault(row.model, []).append([title, *numbers, "yes" * row.depends_on_prior])
+        groups.setdefault(row.model, []).append([title, *numbers, "yes" if row.depends_on_prior else ""])
     grid = Grid(["", *names.values(), "prior matters"], "lrrrrrrl", [Group(*item) for item in groups.items()])
     caption = (
         "The gap is the posterior mean minus the MLE, in posterior SDs. It is the prior's pull plus the skew, "
@@ -143,7 +145,7 @@ def _differences(table: pd.DataFrame, constant: set[str]) -> Section:
     return Section("Why the two approaches differ", grid=grid, caption=caption, plots=["distributions"])
 
 
-def _models(comparison: Comparison, with_formula: bool) -> Section:
+def _methods(comparison: Comparison, *, with_formula: bool) -> Section:
     rows: list[list[Cell]] = []
     details = []
     for label, model in comparison.models.items():
@@ -154,15 +156,18 @@ def _models(comparison: Comparison, with_formula: bool) -> Section:
         if posterior:
             summary = posterior.glance()
             row += [_errors(posterior, KINDS[1:]), f"{summary['ess_bulk']:,.0f}", f"{summary['rhat']:.3f}"]
-        rows.append(row + [""] * 3 * (bool(comparison.posteriors) and not posterior))
-        parts = [model.formula] * with_formula + [model.family.name] * (model.family.name not in label)
-        parts += [f"scale {_scale(model)}"] * (model.scale is not None)
-        details += [f"{label} has {listing(parts)}."] * bool(parts)
+        rows.append([*row, "", "", ""] if comparison.posteriors and not posterior else row)
+        family = "" if model.family.name in label else model.family.name
+        scale = "" if model.scale is None else f"scale {_scale(model)}"
+        if parts := listing(filter(None, [model.formula if with_formula else "", family, scale])):
+            details.append(f"{label} has {parts}.")
     if comparison.posteriors and all(posterior.converged for posterior in comparison.posteriors.values()):
         details.append("Every posterior converged; ESS is the smallest and R-hat the largest.")
     sides = [("", ["", "target"], "ll")]
-    sides += [("Frequentist", ["method", "errors: model; robust"], "ll")] * bool(comparison.fits)
-    sides += [("Bayesian (emcee)", ["robust errors", "ESS", "R-hat"], "lrr")] * bool(comparison.posteriors)
+    if comparison.fits:
+        sides.append(("Frequentist", ["method", "errors: model; robust"], "ll"))
+    if comparison.posteriors:
+        sides.append(("Bayesian (emcee)", ["robust errors", "ESS", "R-hat"], "lrr"))
     header, align = [name for side in sides for name in side[1]], "".join(side[2] for side in sides)
     grid = Grid(header, align, [Group("", rows)], [(title, len(names)) for title, names, _ in sides])
     return Section("Methods", grid=grid, caption=" ".join(details))
@@ -174,13 +179,13 @@ def _errors(result: Result, kinds: Sequence[str]) -> str:
 
 def _priors(posteriors: Mapping[str, Posterior]) -> Section:
     """One row for each distinct prior, naming the parameters and models that have it."""
-    owners: dict[tuple[str, str, str, Cell], list[str]] = {}
+    owners: dict[tuple[str, str, str, Cell], dict[str, None]] = {}
     for label, posterior in posteriors.items():
         flat = all(posterior.prior(name).flat for name in posterior.parameter_names[: len(posterior.params)])
         for row in posterior.priors.itertuples():
             name = "coefficients" if row.part == "location" and flat else row.Index
-            owners.setdefault((str(name), row.prior, *_prior_range(row)), []).append(label)
-    rows = [[*key, _some_of(list(dict.fromkeys(labels)), list(posteriors))] for key, labels in owners.items()]
+            owners.setdefault((str(name), row.prior, *_prior_range(row)), {})[label] = None
+    rows = [[*key, "all" if len(some) == len(posteriors) else ", ".join(some)] for key, some in owners.items()]
     shown = 5 if len(posteriors) > 1 else 4
     header = ["", "prior", "median", "95% range", "models"][:shown]
     grid = Grid(header, "llrrl"[:shown], [Group("", [row[:shown] for row in rows])])
@@ -193,7 +198,3 @@ def _prior_range(row: Any) -> tuple[str, Cell]:
     place = last_place([(row.upper - row.lower) / 4])
     median = 0.0 if abs(row.median) < 1e-12 * (row.upper - row.lower) else row.median
     return number(median, place), Interval(number(row.lower, place), number(row.upper, place))
-
-
-def _some_of(labels: Sequence[str], everyone: Sequence[str]) -> str:
-    return "all" if len(labels) == len(everyone) else ", ".join(labels)

@@ -16,11 +16,22 @@ def term_columns(models: Iterable[tuple[Design, Sequence[str]]]) -> dict[str, li
     return columns
 
 
-def choose_terms(terms: Any, names: Iterable[str], columns: Mapping[str, Sequence[str]]) -> list[str]:
-    """The `names` that one or several `terms` ask for, each once: a name itself, or a key of `columns`."""
+def as_list(value: Any) -> list[Any]:
+    """An option that takes one value or several."""
+    return list(value) if isinstance(value, Iterable) and not isinstance(value, str) else [value]
+
+
+def choose(option: str, given: Any, names: Iterable[str], columns: Mapping[str, Sequence[str]]) -> list[str]:
+    """The `names` that an option asks for, each once. It may give a name itself, or a key of `columns`."""
     own = {name: [name] for name in names}
     meanings = {term: [name for name in members if name in own] for term, members in columns.items()} | own
-    terms = list(terms) if isinstance(terms, Iterable) and not isinstance(terms, str) else [terms]
-    for term in terms or [terms]:
-        check_choice("terms", term, [key for key, members in meanings.items() if members])
-    return list(dict.fromkeys(name for term in terms for name in meanings[term]))
+    # An empty list is refused like any other value that names nothing.
+    wanted = as_list(given) or [given]
+    for term in wanted:
+        check_choice(option, term, [key for key, members in meanings.items() if members])
+    return list(dict.fromkeys(name for term in wanted for name in meanings[term]))
+
+
+def without_intercept(names: Sequence[str]) -> list[str]:
+    """The names other than the intercept's, unless that is alone."""
+    return [name for name in names if name != "Intercept"] or list(names)

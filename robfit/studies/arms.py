@@ -1,7 +1,8 @@
 """What a study asks of each model, settled on trial data before any repeat runs."""
 
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import partial
 from numbers import Real
 from typing import Any
 
@@ -14,9 +15,12 @@ from robfit.errors import RobfitError, listing, suggestion
 from robfit.frequentist.bootstrap import Bootstrap
 from robfit.model import Model
 from robfit.results.base import Errors, Result
+from robfit.results.terms import as_list
 
 #: A model that fails on this many data sets in a row is taken for a mistake, not for bad luck.
 TRIALS = 50
+
+_Truths = dict[str, Mapping[str, float]]
 
 
 @dataclass(frozen=True)
@@ -30,14 +34,14 @@ class Arm:
     truth: dict[str, float]
 
 
-def converged_result(model: Model, data: object, approach: str, seed: int, ess: int, accelerate: bool = True) -> Result:
+def converged_result(model: Model, data: object, approach: str, *, seed: int, ess: int, accelerate: bool) -> Result:
     """The fit or the posterior; an error if it did not converge."""
-    sampled = approach == "bayesian"
-    result = (
-        model.sample(data, seed=seed, ess=ess, progress=False) if sampled else model.fit(data, accelerate=accelerate)
-    )
+    if approach == "bayesian":
+        result: Result = model.sample(data, seed=seed, ess=ess, progress=False)
+    else:
+        result = model.fit(data, accelerate=accelerate)
     if not result.converged:
-        raise RobfitError(f"the {'sampler' if sampled else 'fit'} did not converge")
+        raise RobfitError(f"the {'sampler' if approach == 'bayesian' else 'fit'} did not converge")
     return result
 
 
@@ -49,12 +53,13 @@ def plan(
     arms: list[Arm] = []
     refusals: dict[Errors, str] = {}
     for label, model in models.items():
-        elsewhere = [other for other in models if other != label and truths[other] is truths[label]]
-        own = _own_truth(label, models, elsewhere, truths[label], trial_data)
+        own = _on_some_trial(label, partial(_own_truth, label, models, truths), trial_data)
         for approach in approaches(model, only):
-            arm, refused = _try_arm(Arm(label, model, approach, kinds, own), trial_data, bool(only))
-            arms += [arm] if arm.errors else []
-            refusals |= refused
+            refused = _on_some_trial(label, partial(_refusals, model, approach, kinds, alone=bool(only)), trial_data)
+            if usable := tuple(kind for kind in kinds if kind not in refused):
+                arms.append(Arm(label, model, approach, usable, own))
+            # A fit's reason says more than a posterior's.
+            refusals = refusals | refused if approach == "frequentist" else refused | refusals
     for kind in kinds:
         if not any(kind in arm.errors for arm in arms):
             raise RobfitError(f"errors={str(kind)!r} applies to no model in the study: {refusals[kind]}")
@@ -62,7 +67,7 @@ def plan(
 
 
 def _kinds(errors: Any) -> tuple[Errors, ...]:
-    kinds = tuple(errors) if isinstance(errors, Iterable) and not isinstance(errors, str) else (errors,)
+    kinds = tuple(as_list(errors))
     if not (kinds and all(isinstance(kind, str | Bootstrap) for kind in kinds)):
         raise RobfitError(f"errors must list kinds, as in ['model', 'HC0', rf.Bootstrap()], not {errors!r}")
     if len(set(map(str, kinds))) < len(kinds):
@@ -70,18 +75,18 @@ def _kinds(errors: Any) -> tuple[Errors, ...]:
     return kinds
 
 
-def _truths(truth: object, models: dict[str, Model]) -> dict[str, Mapping[str, float]]:
+def _truths(truth: object, models: dict[str, Model]) -> _Truths:
     """Each label's true values. Labels that were given no map of their own share one object."""
     if not (isinstance(truth, Mapping) and truth):
         raise RobfitError(f"truth must map terms to their true values, as in {{'x': 2.0}}, not {truth!r}")
     if all(isinstance(own, Mapping) and own for own in truth.values()):
-        for label in truth.keys() - models.keys():
-            raise RobfitError(
-                f"truth names {label!r}, which is no model's label; {suggestion(label, map(str, models))}"
-            )
+        for label in truth:
+            if label not in models:
+                hint = suggestion(label, map(str, models))
+                raise RobfitError(f"truth names {label!r}, which is no model's label; {hint}")
         if missing := [repr(label) for label in models if label not in truth]:
             raise RobfitError(f"truth has no values for {listing(missing)}; give every model its own")
-        truths: dict[str, Mapping[str, float]] = {label: dict(truth[label]) for label in models}
+        truths: _Truths = {label: dict(truth[label]) for label in models}
     else:
         truths = dict.fromkeys(models, truth)
     for term, value in (item for own in truths.values() for item in own.items()):
@@ -102,46 +107,30 @@ def _on_some_trial(label: str, attempt: Callable[[object], Any], trial_data: Cal
     raise RobfitError(f"model {label!r} fails on each of the first {TRIALS} data sets: {failures[0]}")
 
 
-def _own_truth(
-    label: str,
-    models: dict[str, Model],
-    sharing: list[str],
-    truth: Mapping[str, float],
-    trial_data: Callable[[int], object],
-) -> dict[str, float]:
-    """The part of `truth` that a model has terms for. Every other term must belong to a model that shares it."""
-
-    def attempt(data: object) -> dict[str, float]:
-        problem = models[label].bind(data)
-        own = {term: float(value) for term, value in truth.items() if has_parameter(problem, term)}
-        for term in truth.keys() - own.keys():
-            if not (own and any(has_parameter(models[other].bind(data), term) for other in sharing)):
-                problem.parameters.position(term, "truth")
-        return own
-
-    return _on_some_trial(label, attempt, trial_data)
+def _own_truth(label: str, models: dict[str, Model], truths: _Truths, data: object) -> dict[str, float]:
+    """The part of its truth that a model has terms for. Every other term must belong to a model that shares it."""
+    problem, truth = models[label].bind(data), truths[label]
+    sharing = [model for other, model in models.items() if other != label and truths[other] is truth]
+    own = {term: float(value) for term, value in truth.items() if has_parameter(problem, term)}
+    for term in truth.keys() - own.keys():
+        if not (own and any(has_parameter(model.bind(data), term) for model in sharing)):
+            problem.parameters.position(term, "truth")
+    return own
 
 
-def _try_arm(arm: Arm, trial_data: Callable[[int], object], alone: bool) -> tuple[Arm, dict[Errors, str]]:
-    """The arm with only the kinds of errors that apply to it, and why each other kind does not."""
-
-    def attempt(data: object) -> dict[Errors, str]:
-        problem, refused = arm.model.bind(data), {}
-        further = [kind for kind in arm.errors if kind not in KINDS]
-        if arm.approach == "bayesian":
-            if alone:
-                arm.model.sample(problem, seed=0, ess=1, progress=False)
-            resolve_priors(problem, arm.model.priors)
-            return dict.fromkeys(further, "a posterior's errors are 'model' or 'robust'")
-        fit = arm.model.fit(problem)
-        for kind in further:
-            try:
-                if not isinstance(kind, Bootstrap):
-                    fit.describe_errors(kind)
-            except RobfitError as error:
-                refused[kind] = str(error)
-        return refused
-
-    refused = _on_some_trial(arm.label, attempt, trial_data)
-    kinds = tuple(kind for kind in arm.errors if kind not in refused)
-    return replace(arm, errors=kinds), refused if arm.approach == "frequentist" or alone else {}
+def _refusals(model: Model, approach: str, kinds: Iterable[Errors], data: object, *, alone: bool) -> dict[Errors, str]:
+    """Why each kind of errors does not apply to a model under one approach, which may be studied `alone`."""
+    further, refused = [kind for kind in kinds if kind not in KINDS], {}
+    if approach == "bayesian":
+        if alone:
+            model.sample(data, seed=0, ess=1, progress=False)
+        resolve_priors(model.bind(data), model.priors)
+        return dict.fromkeys(further, "a posterior's errors are 'model' or 'robust'")
+    fit = model.fit(data)
+    for kind in further:
+        try:
+            if not isinstance(kind, Bootstrap):
+                fit.describe_errors(kind)
+        except RobfitError as error:
+            refused[kind] = str(error)
+    return refused

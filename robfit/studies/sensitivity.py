@@ -1,7 +1,8 @@
 """The sensitivity curve: each estimator's response as one point moves."""
 
 from collections.abc import Hashable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from functools import partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -17,9 +18,6 @@ from robfit.numerics.linear import leverage
 from robfit.numerics.runtime import progress_bar, seed_or_new
 from robfit.studies.arms import converged_result
 
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
-
 
 class SensitivityCurve(pd.DataFrame):
     """The frame that `sensitivity_curve` returns, with a row for each `model`, `approach`, `value` and `term`.
@@ -28,7 +26,7 @@ class SensitivityCurve(pd.DataFrame):
     row. Where a fit fails both are NaN, and `reason` says why. Frames derived from this one are plain pandas frames.
     """
 
-    def plot(self, *, terms: str | Sequence[str] | None = None, ax: Any = None) -> "Figure":
+    def plot(self, *, terms: str | Sequence[str] | None = None, ax: Any = None) -> Any:
         """Draw each estimate against the moved value, with a panel for each term: by default, the slopes."""
         from robfit.plots.studies import plot_sensitivity
 
@@ -45,6 +43,7 @@ def sensitivity_curve(
     only: str | None = "frequentist",
     seed: int | None = None,
     ess: int = 2000,
+    accelerate: bool = True,
 ) -> SensitivityCurve:
     """Refit each model as one cell of the data moves through a range of values.
 
@@ -65,6 +64,8 @@ def sensitivity_curve(
         None follows both the fit and the posterior mean.
     seed, ess : int
         As for `Model.sample`.
+    accelerate : bool
+        As for `Model.fit`.
 
     Examples
     --------
@@ -84,33 +85,37 @@ def sensitivity_curve(
     column = first.response_variables[0] if column is None else column
     numeric = {name: kept for design in designs for name, kept in design.frame.select_dtypes("number").items()}
     check_choice("column, which must be a numeric column that a model uses,", column, list(numeric))
-    original = numeric[column].to_numpy()
     users = [design for design in designs if column in design.frame]
     transformed = any(column not in (design.response, *design.location.names) for design in users)
-    grid = _default_values(original, transformed) if values is None else _given_values(values)
+    grid = _default_values(numeric[column].to_numpy(), transformed) if values is None else _given_values(values)
     cells = pd.to_numeric(frame[column], errors="coerce").to_numpy(dtype=float, na_value=np.nan, copy=True)
+    # A design knows the numbers behind value labels, dates and text, which pandas does not.
+    for design in users:
+        if design.frame[column].dtype == float:
+            cells[design.rows] = design.frame[column]
     attrs = {"row": frame.index[position], "column": column, "observed": cells[position], "seed": seed}
 
     arms = [(label, approach) for label, model in models.items() for approach in approaches(model, only)]
+    estimate = partial(converged_result, seed=seed, ess=ess, accelerate=accelerate)
     rows = []
     with progress_bar(len(arms) * len(grid), "sensitivity", "fit", None) as bar:
         for label, approach in arms:
             model, others = models[label], np.arange(len(frame)) != position
             try:
-                without = converged_result(model, model.bind(frame, others), approach, seed, ess).params
+                without = estimate(model, model.bind(frame, others), approach).params
             except RobfitError as error:
                 raise RobfitError(f"model {label!r} fails without row {attrs['row']}: {error}") from error
             for value in grid:
                 cells[position] = value
                 frame[column] = cells
                 try:
-                    params, reason = converged_result(model, frame, approach, seed, ess).params, ""
+                    params, reason = estimate(model, frame, approach).params, ""
                 except RobfitError as error:
                     params, reason = without * np.nan, str(error)
                 key = {"model": label, "approach": approach, "value": value}
-                for term, estimate in params.items():
-                    change = estimate - without.get(term, np.nan)
-                    rows.append(key | {"term": term, "estimate": estimate, "change": change, "reason": reason})
+                for term, moved in params.items():
+                    change = moved - without.get(term, np.nan)
+                    rows.append(key | {"term": term, "estimate": moved, "change": change, "reason": reason})
                 bar.update()
     curve = SensitivityCurve(rows)
     curve.attrs = attrs

@@ -1,14 +1,12 @@
 """The study: every arm on every simulated data set."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 
 from robfit.analysis.record import KINDS
-from robfit.comparison import check_models, has_parameter
-from robfit.core.problem import Problem
+from robfit.comparison import check_models
 from robfit.errors import RobfitError, check_level, whole_number
 from robfit.model import Model
 from robfit.numerics.parallel import repeat
@@ -18,6 +16,7 @@ from robfit.studies.arms import Arm, converged_result, plan
 from robfit.studies.table import Outcome, StudyTable, summarise
 
 Generate = Callable[[np.random.Generator], object]
+Estimate = Callable[..., Result]
 
 
 def study(
@@ -97,55 +96,50 @@ def study(
     def trial_data(i: int) -> object:
         return generate(np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(i,))))
 
-    run = _Repeats(plan(models, trial_data, truth, only, errors), generate, level, ess, accelerate)
+    arms = plan(models, trial_data, truth, only, errors)
+    run = partial(_repeats, arms, generate, partial(converged_result, ess=ess, accelerate=accelerate), level)
     batch = int(np.clip(repeats // 50, 1, 10))
     outcomes = repeat(run, repeats, seed=seed, batch=batch, n_jobs=n_jobs, label="study", progress=progress)
-    table = summarise(run.arms, outcomes)
+    table = summarise(arms, outcomes)
     table.attrs = {"seed": seed, "level": level}
     return table
 
 
-@dataclass(frozen=True)
-class _Repeats:
+def _repeats(
+    arms: list[Arm], generate: Generate, estimate: Estimate, level: float, seeds: list[np.random.SeedSequence]
+) -> list[list[Outcome]]:
     """The work that is sent to each worker: for each seed, an outcome for each row of the table."""
-
-    arms: list[Arm]
-    generate: Generate
-    level: float
-    ess: int
-    accelerate: bool
-
-    def __call__(self, seeds: list[np.random.SeedSequence]) -> list[list[Outcome]]:
-        return [list(self._one_data_set(np.random.default_rng(seed))) for seed in seeds]
-
-    def _one_data_set(self, rng: np.random.Generator) -> Iterator[Outcome]:
-        data = self.generate(rng)
+    outcomes = []
+    for rng in map(np.random.default_rng, seeds):
+        data = generate(rng)
         # One seed serves all posteriors, so that a model's rows do not depend on which others are in the study.
-        seed = int(rng.integers(2**63))
-        problems: dict[str, Problem] = {}
-        for arm in self.arms:
-            try:
-                if arm.label not in problems:
-                    problems[arm.label] = arm.model.bind(data)
-                result = converged_result(arm.model, problems[arm.label], arm.approach, seed, self.ess, self.accelerate)
-                outcomes = list(self._score(arm, result))
-            # One odd data set must not cost the user the whole study, whatever it breaks.
-            except Exception as error:
-                reason = str(error) if isinstance(error, RobfitError) else f"{type(error).__name__}: {error}"
-                outcomes = [Outcome(failure=reason)] * (len(arm.errors) * len(arm.truth))
-            yield from outcomes
+        outcomes.append(list(_outcomes(arms, data, partial(estimate, seed=int(rng.integers(2**63))), level)))
+    return outcomes
 
-    def _score(self, arm: Arm, result: Result) -> Iterator[Outcome]:
-        for kind in arm.errors:
-            table = result.tidy(self.level, kind)
-            numbers = np.column_stack([table[name] for name in ("estimate", "lower", "upper")])
-            for term in arm.truth:
-                if not has_parameter(result.problem, term):
-                    yield Outcome(failure=f"the data set has no term {term!r}")
-                    continue
-                estimate, lower, upper = numbers[result.problem.parameters.position(term, "truth")]
-                withheld = np.isnan([estimate, lower, upper]).any()
-                yield Outcome(estimate, lower, upper, _why_withheld(result, kind) if withheld else None)
+
+def _outcomes(arms: list[Arm], data: object, estimate: Estimate, level: float) -> Iterator[Outcome]:
+    models = {arm.label: arm.model for arm in arms}
+    # A fit and a posterior share their work by being given the same bound model.
+    bind = cache(lambda label: models[label].bind(data))
+    for arm in arms:
+        try:
+            yield from list(_score(arm, estimate(arm.model, bind(arm.label), arm.approach), level))
+        # One odd data set must not cost the user the whole study, whatever it breaks.
+        except Exception as error:
+            reason = str(error) if isinstance(error, RobfitError) else f"{type(error).__name__}: {error}"
+            yield from [Outcome(failure=reason)] * (len(arm.errors) * len(arm.truth))
+
+
+def _score(arm: Arm, result: Result, level: float) -> Iterator[Outcome]:
+    for kind in arm.errors:
+        rows = list(result.tidy(level, kind).itertuples())
+        named = {f"{row.part}|{row.term}": row for row in rows} | dict(zip(result.parameter_names, rows, strict=True))
+        for term in arm.truth:
+            if term not in named:
+                yield Outcome(failure=f"the data set has no term {term!r}")
+                continue
+            numbers = named[term].estimate, named[term].lower, named[term].upper
+            yield Outcome(*numbers, _why_withheld(result, kind) if np.isnan(numbers).any() else None)
 
 
 def _why_withheld(result: Result, kind: Errors) -> str:

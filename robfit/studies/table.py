@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from html import escape
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -12,9 +12,6 @@ from robfit.numerics.arrays import Array
 from robfit.numerics.runtime import numerics
 from robfit.report.writers.console import printable
 from robfit.studies.arms import Arm
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 _MOST_REASONS = 5
 
@@ -37,7 +34,7 @@ class StudyTable(pd.DataFrame):
     and `rmse`. Frames derived from this one are plain pandas frames.
     """
 
-    def plot(self, *, terms: str | Sequence[str] | None = None, ax: Any = None) -> "Figure":
+    def plot(self, *, terms: str | Sequence[str] | None = None, ax: Any = None) -> Any:
         """Draw the four measures with their Monte Carlo errors, for `terms`: by default, all but the intercept."""
         from robfit.plots.studies import plot_study
 

@@ -54,7 +54,7 @@ def test_kinds_for_lists_just_the_kinds_that_draw(report):
         ("trace", {"x": "x"}, "no use for x='x'"),
         ("outliers", {"models": "normal"}, "no use for models"),
         ("fit", {"models": ["student"]}, "did you mean 'student_t'"),
-        ("fit", {"models": []}, "a name or a list of names"),
+        ("fit", {"models": []}, "models cannot be .*the choices are 'normal'"),
         ("coefficients", {"terms": ["Sigma"]}, "did you mean 'sigma'"),
         ("coefficients", {"terms": "nu", "models": "normal"}, "terms cannot be 'nu'"),
         ("weights", {"models": ["normal", "laplace"]}, "does not apply to 'normal'"),

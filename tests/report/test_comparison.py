@@ -6,6 +6,7 @@ import pytest
 from scipy import stats
 
 import robfit as rf
+from robfit.cli import main
 
 QUICK = {"seed": 1, "ess": 400}
 
@@ -195,3 +196,34 @@ def test_a_new_family_reaches_the_report(d):
 
     report = rf.compare("y ~ x", d, families=[Logistic(), "normal"], **QUICK)
     assert set(report.ranking().index) == {"logistic", "normal"} and "logistic" in report.render("markdown")
+
+
+def test_reading_a_report_starts_no_loo(d, monkeypatch):
+    report = rf.compare("y ~ x", d, families=["normal", "laplace"], **QUICK)
+    monkeypatch.setattr(rf.Posterior, "loo", lambda self: pytest.fail("LOO was started"))
+    assert report.findings and len(report.ranking()) == 2 and isinstance(report.notes, list)
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda models, d: rf.compare(models, d, only="frequentist", accelerate=False),
+        lambda models, d: rf.sensitivity_curve(models, d, values=[1], accelerate=False),
+        lambda models, d: rf.study(
+            models, lambda rng: d, {"x": 2}, repeats=1, n_jobs=1, only="frequentist", accelerate=False
+        ),
+        lambda models, d: main(["compare", "outliers", "y ~ x", "--only", "frequentist", "--no-accelerate"]),
+    ],
+    ids=["compare", "sensitivity_curve", "study", "command"],
+)
+def test_plain_em_can_be_asked_for(call, d, monkeypatch):
+    fit, asked = rf.Model.fit, []
+
+    def watched(model, data, *, accelerate=True):
+        if model.family.shapes:
+            asked.append(accelerate)
+        return fit(model, data, accelerate=accelerate)
+
+    monkeypatch.setattr(rf.Model, "fit", watched)
+    call({"t": rf.Model("y ~ x", family="student_t")}, d)
+    assert asked[-1] is False

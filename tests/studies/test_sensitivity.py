@@ -33,6 +33,16 @@ def test_defaults_take_the_row_of_highest_leverage_and_respect_a_log():
     assert curve.estimate.notna().all()
 
 
+def test_a_response_with_value_labels_moves_among_its_codes(tmp_path):
+    x, codes = np.arange(1.0, 10), np.array([1, 1, 2, 1, 3, 2, 5, 3, 5])
+    labels = {"y": {1: "poor", 2: "fair", 3: "good", 5: "superb"}}
+    pd.DataFrame({"x": x, "y": codes}).to_stata(tmp_path / "d.dta", write_index=False, value_labels=labels)
+    curve = rf.sensitivity_curve(OLS, tmp_path / "d.dta", row=8, values=[5, 40])
+    slopes = [np.polyfit(x, [*codes[:-1], value], 1)[0] for value in (5, 40)]
+    assert curve[curve.term == "x"].estimate.tolist() == pytest.approx(slopes)
+    assert curve.attrs["observed"] == 5
+
+
 def test_a_failed_fit_keeps_its_row():
     curve = rf.sensitivity_curve({"log": rf.Model("log(y) ~ x")}, DATA, values=[-1, 1])
     assert curve.estimate.isna().tolist() == (curve.reason != "").tolist() == [True, True, False, False]

@@ -7,7 +7,6 @@ import pytest
 from scipy import special, stats
 
 import robfit as rf
-from robfit.bayes.inference import Inference
 
 OLS = {"ols": rf.Model("y ~ x")}
 NORMAL = rf.generators.normal(n=20)
@@ -125,7 +124,7 @@ def test_failures_are_counted_and_explained():
 
 
 def test_a_withheld_interval_keeps_its_estimate_and_starts_no_loo(monkeypatch):
-    monkeypatch.setattr(Inference, "loo", property(lambda self: pytest.fail("LOO was started")))
+    monkeypatch.setattr(rf.Posterior, "loo", lambda self: pytest.fail("LOO was started"))
     models = {"dummy": rf.Model("y ~ x + d")}
     table = serial(models, lambda rng: NORMAL(rng).assign(d=np.arange(20) == 3).astype(float), {"d": 0})
     assert table.failures.tolist() == [0, 4, 0, 4]
@@ -133,6 +132,24 @@ def test_a_withheld_interval_keeps_its_estimate_and_starts_no_loo(monkeypatch):
     assert robust.reasons.str.contains("leverage one").all()
     assert robust.coverage.isna().all()
     assert robust.bias.tolist() == table[table.errors == "model"].bias.tolist()
+
+
+def test_a_fit_and_its_posterior_are_given_the_same_bound_model(monkeypatch):
+    given = {}
+
+    def watch(verb):
+        original = getattr(rf.Model, verb)
+
+        def watched(model, data, **options):
+            given[verb] = data
+            return original(model, data, **options)
+
+        monkeypatch.setattr(rf.Model, verb, watched)
+
+    watch("fit")
+    watch("sample")
+    serial(repeats=1)
+    assert given["fit"] is given["sample"] is OLS["ols"].bind(given["fit"])
 
 
 def test_unconverged_posteriors_are_failures(monkeypatch):
