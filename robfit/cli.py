@@ -14,9 +14,9 @@ from typing import Any, NoReturn, TextIO
 
 import robfit
 from robfit.errors import RobfitError, listing, suggestion
-from robfit.report.console import SPELT_OUT
 from robfit.report.document import Document, Section, visible
-from robfit.report.files import FORMATS, check_target, resolved
+from robfit.report.writers.console import SPELT_OUT
+from robfit.report.writers.files import FORMATS, check_target, resolved
 
 _READING: dict[str, tuple[str, str]] = {
     "sep": ("CHAR", "the character between cells, or 'tab', or 'space' for aligned text"),
@@ -98,6 +98,8 @@ def _compare_arguments(parser: argparse.ArgumentParser) -> None:
     add("--level", type=float, default=0.95, metavar="L", help="the intervals' level (default 0.95)")
     add("--seed", type=int, metavar="N", help="without one, a seed is drawn and printed")
     add("--ess", type=int, default=2000, metavar="N", help="the effective sample size (default 2000)")
+    switch = argparse.BooleanOptionalAction
+    add("--accelerate", action=switch, default=True, help="finish EM with Newton steps (the default), or not")
 
     add = parser.add_argument_group("output").add_argument
     add("--format", choices=list(FORMATS.values()), default="text", help="of standard output (default text)")
@@ -198,6 +200,7 @@ def _compare(options: argparse.Namespace) -> str:
         weights=options.weights,
         cluster=options.cluster,
         reference=reference or None,
+        accelerate=options.accelerate,
     )
     # Files first, so that a closed pipe cannot lose them.
     for path in outputs:
@@ -324,7 +327,7 @@ def _prior(text: str) -> tuple[str, Any]:
 
 
 def _datasets(options: argparse.Namespace) -> str:
-    from robfit.report.text import to_text
+    from robfit.report.writers.text import to_text
 
     sections = [
         Section(

@@ -26,7 +26,8 @@ from robfit.numerics.arrays import Array
 
 __all__ = ["Design", "Specification", "Terms", "build_design", "standard_scale", "usable_rows"]
 
-_FEWEST_FOR_A_SCALE = 5
+#: A level with fewer rows than this gets no scale of its own.
+FEWEST_FOR_A_SCALE = 5
 
 
 @dataclass(frozen=True)
@@ -315,8 +316,8 @@ def _splits(values: Values) -> list[Factor]:
 def _well_filled(splits: Sequence[Sequence[Factor]], n: int) -> bool:
     """Whether every cell of a term has enough rows to estimate a scale."""
     for factors in product(*filter(None, splits)):
-        if prod(len(factor.levels) for factor in factors) * _FEWEST_FOR_A_SCALE > n:
+        if prod(len(factor.levels) for factor in factors) * FEWEST_FOR_A_SCALE > n:
             return False
-        if factors and cell_counts(factors).min() < _FEWEST_FOR_A_SCALE:
+        if factors and cell_counts(factors).min() < FEWEST_FOR_A_SCALE:
             return False
     return True

@@ -54,11 +54,6 @@ class Positions:
         axes.set_xlim(-0.6, len(names) - 0.4)
 
 
-def exact_residuals(rows: pd.DataFrame) -> Array:
-    """The residuals in a table from `augment`, less the rounding noise that an exact fit would magnify."""
-    return rows.residual.mask(rows.residual.abs() < 1e-14 * rows.observed.abs().max(), 0).to_numpy()
-
-
 def thinned(x: Array, y: Array) -> Array:
     """The rows to draw: all of a small table; else a sample, the extremes and a row from each cell of a grid."""
     rows = np.flatnonzero(np.isfinite(x) & np.isfinite(y))
@@ -117,6 +112,14 @@ def label_rows(page: Sheet, axes: Axes, x: Array, y: Array, index: pd.Index, row
     if len(rows):
         counted = index.equals(pd.RangeIndex(len(index)))
         page.note("Rows are labelled by the data's index" + (", counting from 0." if counted else "."))
+
+
+def list_axis(axes: Axes, labels: Sequence[str]) -> None:
+    """Make the y axis a list, read downwards from 0."""
+    axes.set_yticks(range(len(labels)), labels)
+    axes.set_ylim(len(labels) - 0.5, -0.5)
+    axes.tick_params(axis="y", left=False)
+    axes.spines["left"].set_visible(False)
 
 
 def band(axes: Axes, x: Array, lower: Array, upper: Array, look: Look, gid: str) -> None:

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from robfit.analysis.record import KINDS
 from robfit.report.document import Cell, Grid, Group, Interval
 from robfit.report.numbers import MISSING, last_place, number, p_value
 
-KINDS = ("model", "robust")
 _KIND_TITLES = ("model-based", "robust")
 _CENTRES = {"frequentist": "estimate", "bayesian": "mean"}
 
@@ -40,15 +40,15 @@ def term_title(part: str, term: str, logged: bool) -> str:
     return f"log scale: {term}" if part == "scale" and logged else term
 
 
-def side_by_side(tidy: pd.DataFrame, labels: Mapping[str, str], constant: set[str]) -> Grid:
+def side_by_side(tidy: pd.DataFrame, labels: Mapping[str, str], logged: set[str]) -> Grid:
     """For each term, a row per model with each approach's estimate and its two intervals.
 
-    `labels` gives the models' names as shown, and `constant` holds those whose scale is one sigma.
+    `labels` gives the models' names as shown, and `logged` holds those with coefficients of the log scale.
     """
     approaches = [approach for approach in _CENTRES if (tidy.approach == approach).any()]
     terms: dict[tuple[str, str], list[Any]] = {}
     for row in tidy.itertuples():
-        terms.setdefault((row.part, term_title(row.part, row.term, row.model not in constant)), []).append(row)
+        terms.setdefault((row.part, term_title(row.part, row.term, row.model in logged)), []).append(row)
     wide, narrow = [], []
     for (_, title), rows in sorted(terms.items(), key=lambda item: item[0][0] == "shape"):
         place, found = place_for(rows), {(row.model, row.approach, row.errors): row for row in rows}
@@ -74,7 +74,7 @@ def side_by_side(tidy: pd.DataFrame, labels: Mapping[str, str], constant: set[st
     return replace(grid, narrow=replace(grid, header=[name.replace("estimate", "est.") for name in header]))
 
 
-def in_full(tables: Sequence[pd.DataFrame], approach: str, logged: bool) -> Grid:
+def in_full(tables: Sequence[pd.DataFrame], approach: str, *, logged: bool) -> Grid:
     """One result's parameters under both kinds of errors, with standard errors and tests."""
     frequentist = approach == "frequentist"
     parts: dict[bool, tuple[list[list[Cell]], list[list[Cell]]]] = {}
@@ -85,11 +85,13 @@ def in_full(tables: Sequence[pd.DataFrame], approach: str, logged: bool) -> Grid
         for row in rows:
             test = p_value(row.p_value) if frequentist else _probability(row.prob_positive)
             interval = _interval(row, place)
-            sides.append([number(row.std_error, place) if interval else "", interval, test * tested])
+            sides.append([number(row.std_error, place) if interval else "", interval, test if tested else ""])
         start = [term_title(first.part, first.term, logged), number(first.estimate, place)]
         lines, folded = parts.setdefault(first.part == "location", ([], []))
         lines.append([*start, *sides[0], *sides[1]])
-        folded += [[*start, KINDS[0], *sides[0]]] + [["", "", KINDS[1], *sides[1]]] * any(sides[1])
+        folded.append([*start, KINDS[0], *sides[0]])
+        if any(sides[1]):
+            folded.append(["", "", KINDS[1], *sides[1]])
     names = ["SE", "interval", "p"] if frequentist else ["SD", "interval", "P(> 0)"]
     start = ["", _CENTRES[approach]]
     fold = Grid([*start, "errors", *names], "lrlrrr", [Group("", rows) for _, rows in parts.values()])
