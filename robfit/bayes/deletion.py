@@ -51,7 +51,7 @@ class Deletions:
         others = likelihood.take(np.delete(np.arange(likelihood.n), rows))
         rest = Target(quickest(others, self._walkers(self.draws.theta)), space)
         proposal = approximate(others, space, [*modes, refit, *self.draws.further_starts])
-        return rest, proposal and adapt(rest, proposal, self.rng)
+        return rest, adapt(rest, proposal, self.rng) if proposal else None
 
     def shift(self, rows: Array) -> Array | None:
         """The posterior mean of `theta` less its mean without these rows; None if they leave no posterior."""
