@@ -1,4 +1,4 @@
-"""Exact least-absolute-deviation and quantile regression, through cvxpy."""
+"""Exact least-absolute-deviation and quantile regression (Koenker and Bassett, 1978), through cvxpy."""
 
 from typing import NamedTuple
 
@@ -8,19 +8,26 @@ from scipy import sparse
 
 from robfit.errors import RobfitError
 from robfit.numerics.arrays import Array
+from robfit.numerics.exact import RESOLUTION
 from robfit.solvers.reduction import Programme, Reduction
-from robfit.solvers.smoothing import approach, refine
-from robfit.solvers.ties import settle
-from robfit.solvers.weighted import WeightedSteps, row_lengths
+from robfit.solvers.smoothing import approximate_quantile, refine
+from robfit.solvers.ties import central_optimum
+from robfit.solvers.weighted import batched_gram, row_lengths
 
+# Most fits need one programme, and the hardest a few dozen.
 _MOST_ROUNDS = 200
-_MOST_EXTREME = 1e-8  # nearer 0 or 1, a dual's bound is lost in the solver's tolerance
-_HIGHS = {
-    "solver": "simplex",
-    "presolve": "off",
-    "primal_feasibility_tolerance": 1e-9,
-    "small_matrix_value": 1e-12,
-}
+# Nearer 0 or 1, a dual's bound is lost in the solver's tolerance.
+_MOST_EXTREME = 1e-8
+# Single rows in the first programme, for each of p + 3 coefficients. Each call to the solver has a fixed cost, which
+# a lone fit pays again if it has too few rows, and which resamples share.
+_ROWS_FOR_A_FIT = 8
+_ROWS_FOR_A_RESAMPLE = 3
+# A resample moves the plane across about √(n p) rows. Its smoothed fit uses this many times more.
+_ROWS_PER_CROSSING = 7
+# A Gram matrix is singular if its eigenvalues have a smaller ratio than this.
+_SINGULAR = 1e-12
+# By default HiGHS overruns a bound by 1e-7, which would spoil the certificate. Its presolve finds nothing here.
+_HIGHS = {"presolve": "off", "primal_feasibility_tolerance": 1e-9}
 
 
 class Solution(NamedTuple):
@@ -41,7 +48,9 @@ class Solution(NamedTuple):
     unique: bool
 
 
-def solve_quantile(X: Array, y: Array, q: float, start: Array | None = None) -> Solution:
+def solve_quantile(
+    X: Array, y: Array, q: float, start: Array | None = None, resolution: float = RESOLUTION
+) -> Solution:
     """Minimise the check loss ``Σ r (q - [r < 0])`` of the residuals ``r = y - X beta``, exactly.
 
     Parameters
@@ -52,6 +61,8 @@ def solve_quantile(X: Array, y: Array, q: float, start: Array | None = None) -> 
         The quantile, between 0 and 1.
     start
         Coefficients near the answer, if any are known. They affect only the time taken.
+    resolution
+        The rounding error of a fitted value.
 
     Examples
     --------
@@ -64,19 +75,20 @@ def solve_quantile(X: Array, y: Array, q: float, start: Array | None = None) -> 
             f"the quantile {q} is too near 0 or 1 to be fitted; choose one at least {_MOST_EXTREME} from both"
         )
     length = row_lengths(X)
+    beta = approximate_quantile(X, y, q, start, length)
     once = np.broadcast_to(1.0, len(y))
-    fit = Reduction(X, y, q, length, once, approach(X, y, q, length, start), 8 * X.shape[1] + 20)
+    fit = Reduction(X, y, q, length, once, beta, _ROWS_FOR_A_FIT * (len(beta) + 3), resolution)
     _certify([fit])
-    beta, unique = settle(X, y, q, length, fit.beta, fit.dual, fit.rounding)
+    beta, unique = central_optimum(fit)
     return Solution(beta, fit.dual, unique)
 
 
-def solve_resamples(X: Array, y: Array, q: float, counts: Array, start: Array) -> Array:
+def solve_resamples(X: Array, y: Array, q: float, counts: Array, start: Array, resolution: float = RESOLUTION) -> Array:
     """An exact quantile regression for each bootstrap resample.
 
     Parameters
     ----------
-    X, y, q
+    X, y, q, resolution
         As for `solve_quantile`.
     counts
         How often each resample holds each row, (B, n).
@@ -98,31 +110,23 @@ def solve_resamples(X: Array, y: Array, q: float, counts: Array, start: Array) -
     n, p = X.shape
     betas = np.full((len(counts), p), np.nan)
     counts = counts.astype(float)
-    # Some of the rows are usually enough to show that a resample has full rank.
-    stride = max(1, n // (100 * p))
-    full_rank = _spans(X[::stride], counts[:, ::stride])
-    if stride > 1 and not full_rank.all():
-        full_rank[~full_rank] = _spans(X, counts[~full_rank])
-    if full_rank.any():
-        counts, length = counts[full_rank], row_lengths(X)
-        steps, _ = refine(X, y - X @ start, q, length, counts, int(7 * (n * p) ** 0.5))
-        fits = [
-            Reduction(X, y, q, length, count, start + step, 3 * p + 10)
-            for count, step in zip(counts, steps, strict=True)
-        ]
-        _certify(fits)
-        betas[full_rank] = [fit.beta for fit in fits]
+    spectrum = np.linalg.eigvalsh(batched_gram(X, len(counts))(counts))
+    full_rank = spectrum[:, 0] > _SINGULAR * spectrum[:, -1]
+    if not full_rank.any():
+        return betas
+    counts, length = counts[full_rank], row_lengths(X)
+    steps, _ = refine(X, y - X @ start, q, length, length, counts, int(_ROWS_PER_CROSSING * np.sqrt(n * p)))
+    size = _ROWS_FOR_A_RESAMPLE * (p + 3)
+    fits = [Reduction(X, y, q, length, counts[i], start + step, size, resolution) for i, step in enumerate(steps)]
+    _certify(fits)
+    betas[full_rank] = [fit.beta for fit in fits]
     return betas
-
-
-def _spans(X: Array, counts: Array) -> Array:
-    """For each row of counts, whether the rows of X that it holds have full rank."""
-    spectrum = np.linalg.eigvalsh(WeightedSteps(X, len(counts)).gram(counts))
-    return spectrum[:, 0] > 1e-12 * spectrum[:, -1]
 
 
 def _certify(fits: list[Reduction]) -> None:
     """Solve the fits' small programmes, again and again, until each is optimal for all its rows."""
+    for fit in fits:
+        fit.begin()
     for _ in range(_MOST_ROUNDS):
         answers = _solve([fit.programme() for fit in fits])
         fits = [fit for fit, answer in zip(fits, answers, strict=True) if not fit.accept(*answer)]
@@ -136,7 +140,8 @@ def _solve(programmes: list[Programme]) -> list[tuple[Array, Array]]:
     costs, matrices, targets = zip(*programmes, strict=True)
     ends = np.cumsum([len(cost) for cost in costs])
     t = cp.Variable(int(ends[-1]), bounds=[0, 1])
-    balance = sparse.block_diag([sparse.coo_array(m) for m in matrices], format="csc") @ t == np.concatenate(targets)
+    matrix = sparse.block_diag([sparse.coo_array(block) for block in matrices], format="csc")
+    balance = matrix @ t == np.concatenate(targets)
     problem = cp.Problem(cp.Maximize(np.concatenate(costs) @ t), [balance])
     problem.solve(solver=cp.HIGHS, highs_options=dict(_HIGHS))
     multipliers = np.reshape(balance.dual_value, (len(programmes), -1))

@@ -1,23 +1,52 @@
 """The MM-estimator (Yohai, 1987), with the defaults of R's ``robustbase::lmrob``.
 
-An S-estimate, the plane of smallest bisquare M-scale, gives a breakdown point of one half. A bisquare
-M-estimate that starts from it and keeps its scale gives 95% efficiency under normal errors.
+An S-estimate, the plane of smallest bisquare M-scale, gives a breakdown point of one half. It is found as in the
+fast-S algorithm (Salibian-Barrera and Yohai, 2006). A bisquare M-estimate that starts from it and keeps its scale gives
+95% efficiency under normal errors.
 """
 
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
+from scipy.optimize import brentq
 
 from robfit.numerics.arrays import Array
+from robfit.numerics.exact import RESOLUTION, rounding
+from robfit.numerics.linear import gram, leverage, solve_positive
 from robfit.solvers.subsets import Criterion, Search, exact_plane, explore
-from robfit.solvers.weighted import WeightedSteps
+from robfit.solvers.weighted import solve_ridged
 
 S_TUNING = 1.54764
 M_TUNING = 4.685061
 
-_MOST_STEPS = 500
-_MOST_RESEATINGS = 10
+# lmrob's number of subsets. With few columns, this many times 2^p hold as many clean ones when half the rows are bad.
+_SUBSETS = 500
+_CLEAN_SUBSETS = 50
+# Beyond this many columns hardly any subset is clean, so the work on subsets and candidates stops growing.
+_WIDE = 40
+# The subsample's rows, and the most rows for which candidates are ranked on all of them.
+_SUBSAMPLE = 500
+_MOST_ROWS_TO_RANK = 5000
+# Candidates whose fitted values differ by less than this many scales are one. Those from a subsample are noisier.
+_DISTINCT = 0.05
+_DISTINCT_IN_SUBSAMPLE = 0.2
+# The most candidates that are iterated to convergence, and the ratio to the best scale from which one could yet win.
+_FINALISTS = 4
+_CONTENDER = 1.05
+# Scales that agree to this share are equal, as when either row of a two-row level can be fitted.
+_EQUAL_SCALES = 1e-10
+# Passing through a rejected row of less leverage than this moves too many other rows to lower the scale.
+_LEAST_LEVERAGE = 0.02
+# A move must gain this share of one row's loss, or it could swap rows of equal merit for ever.
+_LEAST_GAIN = 1e-3
+# A longer Newton step, in scales, might leave the basin that reweighting would keep to.
+_TRUST_RADIUS = 0.1
+# A Newton step that is refused has cost a Gram matrix, so the next is tried this many steps later.
+_NEWTON_PAUSE = 5
+# A descent ends with a step of fewer scales than this, or is reported as not converged.
 _TOLERANCE = 1e-9
+_MOST_STEPS = 500
 
 
 class MM(NamedTuple):
@@ -29,14 +58,6 @@ class MM(NamedTuple):
     converged: bool
 
 
-class _Descent(NamedTuple):
-    """Where a local descent ended."""
-
-    beta: Array
-    scale: float
-    converged: bool
-
-
 def bisquare_rho(z: Array, c: float) -> Array:
     """Tukey's loss, ``1 - (1 - (z/c)²)³``, which reaches 1 at ``|z| = c`` and stays there."""
     return _rho(z * z, c)
@@ -44,35 +65,37 @@ def bisquare_rho(z: Array, c: float) -> Array:
 
 def bisquare_weight(z: Array, c: float) -> Array:
     """``psi(z)/z``, that is ``(1 - (z/c)²)²`` within c and 0 beyond; rho's derivative is ``6 psi/c²``."""
-    return _room(z * z, c) ** 2
+    return _taper(z * z, c) ** 2
 
 
 def bisquare_curvature(z: Array, c: float) -> Array:
     """The derivative of psi, ``(1 - (z/c)²)(1 - 5 (z/c)²)`` within c and 0 beyond."""
-    room = _room(z * z, c)
-    return room * (5 * room - 4)
+    taper = _taper(z * z, c)
+    return taper * (5 * taper - 4)
 
 
-def _room(squares: Array, c: float) -> Array:
+def _taper(squares: Array, c: float) -> Array:
     """``1 - (z/c)²``, or 0 beyond c, from z²."""
-    return np.maximum(1 - squares * c**-2, 0)
+    taper = squares * -(c**-2)
+    taper += 1
+    return np.maximum(taper, 0, out=taper)
 
 
 def _rho(squares: Array, c: float) -> Array:
     """Tukey's loss from z²."""
-    room = _room(squares, c)
-    return 1 - room * room * room
+    taper = _taper(squares, c)
+    return 1 - taper * taper * taper
 
 
 _S_SCALE = Criterion(
     rho=lambda squares: _rho(squares, S_TUNING),
-    weight=lambda squares: _room(squares, S_TUNING) ** 2,
+    weight=lambda squares: _taper(squares, S_TUNING) ** 2,
     loss=lambda squares, scale, df: scale,
     share=0.5,
 )
 
 
-def solve_mm(X: Array, y: Array, start: MM | None = None) -> MM:
+def solve_mm(X: Array, y: Array, start: MM | None = None, resolution: float = RESOLUTION) -> MM:
     """The MM-estimate. The same data always give the same answer.
 
     Parameters
@@ -81,6 +104,8 @@ def solve_mm(X: Array, y: Array, start: MM | None = None) -> MM:
         The design, (n, p), of full rank and roughly whitened, and the response, (n,), centred.
     start
         The estimate for similar data, in the same coordinates. It replaces the search for the S-estimate.
+    resolution
+        The rounding error of a fitted value.
 
     Examples
     --------
@@ -90,114 +115,102 @@ def solve_mm(X: Array, y: Array, start: MM | None = None) -> MM:
     array([11.1,  2. ])
     """
     n, p = X.shape
-    # The scale's equation has no positive root once half of n - p rows or fewer are off the plane.
-    least = (n + p + 1) // 2
-    found = []
-    for beta in _candidates(X, y) if start is None else [start.s_beta]:
-        if (plane := exact_plane(X, y, beta, least)) is not None:
-            return MM(plane, 0.0, plane, True)
-        found.append(_descend(X, y, beta, None))
-    # Equal scales, as when either row of a two-row level can be fitted, must not be ranked by rounding.
+    starts = _candidates(X, y) if start is None else [(start.s_beta, start.scale)]
+    found = [_descend(X, y, beta, scale, S_TUNING) for beta, scale in starts]
     smallest = min(fit.scale for fit in found)
-    best = next(fit for fit in found if fit.scale <= smallest * (1 + 1e-10))
-    for _ in range(_MOST_RESEATINGS):
-        if (moved := _reseated(X, y, best)) is None:
-            break
-        best = _descend(X, y, moved, None)
-    if (plane := exact_plane(X, y, best.beta, least)) is not None:
-        return MM(plane, 0.0, plane, True)
-    final = _descend(X, y, best.beta, best.scale)
-    return MM(final.beta, best.scale, best.beta, best.converged and final.converged)
+    best = next(fit for fit in found if fit.scale <= smallest * (1 + _EQUAL_SCALES))
+    # The scale's equation has no positive root once half of n - p rows or fewer are off the plane.
+    while (plane := exact_plane(X, y, best.beta, (n + p + 1) // 2, resolution)) is None:
+        beta = _exchange(X, y, best)
+        if beta is best.beta:
+            final = _descend(X, y, best.beta, best.scale, M_TUNING)
+            return MM(final.beta, best.scale, best.beta, best.converged and final.converged)
+        best = _descend(X, y, beta, best.scale, S_TUNING)
+    return MM(plane, 0.0, plane, True)
 
 
-def _candidates(X: Array, y: Array) -> Array:
-    """A few planes, (B, p), near the smallest local minima of the scale."""
+def _candidates(X: Array, y: Array) -> list[tuple[Array, float]]:
+    """A few (coefficients, scale) near the smallest local minima of the scale. Each stage keeps fewer."""
     n, p = X.shape
-    search, fits = explore(X, y, _S_SCALE, min(500, 50 * 2**p, 800_000 // p**2), max(500, 15 * p))
-    finalists = max(1, min(4, 200 // p))
-    fits = search.best(search.improve(fits, 2), 8 * finalists, 0.05)
-    if len(search.y) < n <= 5000:
-        search = Search(X, y, _S_SCALE, len(fits.scale))
-    fits = search.best(search.improve(fits, 10), 2 * finalists, 0.05)
-    if len(search.y) < n:
-        search = Search(X, y, _S_SCALE, 1)
-        fits = search.best(search.improve(fits, 2), finalists, 0.2)
-    return search.best(search.improve(fits, 4), finalists, 0.05, 0.05 * fits.scale[0]).beta
+    effort = min(1, _WIDE / p)
+    finalists = int(np.ceil(_FINALISTS * effort))
+    search, fits = explore(X, y, _S_SCALE, int(min(_SUBSETS * effort**2, _CLEAN_SUBSETS * 2**p)), _SUBSAMPLE)
+    fits = search.best(search.improve(fits, 2), 8 * finalists, _DISTINCT)
+    whole = Search(X, y, _S_SCALE)
+    if n <= _MOST_ROWS_TO_RANK:
+        fits = whole.best(whole.improve(fits, 10), 2 * finalists, _DISTINCT)
+    else:
+        fits = search.best(search.improve(fits, 10), 2 * finalists, _DISTINCT)
+        fits = whole.best(whole.improve(fits, 2), finalists, _DISTINCT_IN_SUBSAMPLE)
+    fits = whole.best(whole.improve(fits, 4), finalists, _DISTINCT)
+    return [(beta, scale) for beta, scale in zip(*fits, strict=True) if scale <= _CONTENDER * fits.scale[0]]
 
 
-def _reseated(X: Array, y: Array, fit: _Descent) -> Array | None:
-    """A plane of smaller scale, found by passing through rejected rows of high leverage, if there is one.
+def _exchange(X: Array, y: Array, fit: MM) -> Array:
+    """The fit's plane, moved through each rejected row of high leverage for which that lowers the scale.
 
     Random subsets seldom get every small level of a factor right at once, and a subsample misses some
     altogether. These moves mend them one by one.
     """
-    p = X.shape[1]
     beta, z = fit.beta, (y - X @ fit.beta) / fit.scale
-    gram = WeightedSteps(X, 1).gram(bisquare_weight(z, S_TUNING)[None])[0]
-    rejected = np.flatnonzero(np.abs(z) > S_TUNING)
-    levers = X[rejected] @ np.linalg.inv(gram + 1e-12 * len(y) * np.eye(p))
-    leverage = np.vecdot(levers, X[rejected])
-    tried = np.argsort(-leverage)[: min(20 + 6 * p, np.count_nonzero(leverage > 0.02))]
+    weights = bisquare_weight(z, S_TUNING)
+    hat = leverage(X.T, weights)
+    rows = np.flatnonzero((weights == 0) & (hat > _LEAST_LEVERAGE))
+    if not len(rows):
+        return beta
+    rows = rows[np.argsort(-hat[rows])]
+    directions = solve_ridged(gram(X.T, weights), X[rows])
     loss = bisquare_rho(z, S_TUNING).sum()
-    for i in tried:
-        step = levers[i] * (z[rejected[i]] / leverage[i])
+    for row, direction in zip(rows, directions, strict=True):
+        step = direction * (z[row] / (X[row] @ direction))
         moved = z - X @ step
-        if (new := bisquare_rho(moved, S_TUNING).sum()) < loss - 1e-3:
-            beta, z, loss = beta + fit.scale * step, moved, new
-    return None if beta is fit.beta else beta
+        moved_loss = bisquare_rho(moved, S_TUNING).sum()
+        if moved_loss < loss - _LEAST_GAIN:
+            beta, z, loss = beta + fit.scale * step, moved, moved_loss
+    return beta
 
 
-def _m_scale(r: Array, df: int, scale: float) -> float:
-    """The root of ``Σ rho(r/scale) = df/2``, by bracketed Newton steps in the log of the scale."""
-    low, high, squares = 0.0, np.inf, r * r
-    for _ in range(200):
-        room = _room(squares * scale**-2, S_TUNING)
-        weight = room * room
-        cubes = weight @ room
-        excess, slope = len(r) - cubes - df / 2, 6 * (weight.sum() - cubes)
-        low, high = (scale, high) if excess > 0 else (low, scale)
-        step = min(max(excess / max(slope, 1e-100), -2.0), 2.0)
-        scale *= np.exp(step)
-        if abs(step) < 1e-7 or scale < 1e-60:
-            break
-        if not low < scale < high:
-            scale = (low * high) ** 0.5
-    return float(scale)
+def _m_scale(r: Array, df: int, guess: float) -> float:
+    """The root of ``Σ rho(r/scale) = df/2``. Residuals of exactly zero could leave none, so they count as rounding."""
+    guess = max(guess, RESOLUTION)
+    squares = np.maximum(r * r, RESOLUTION**2) / guess**2
+
+    @cache
+    def excess(log_ratio: float) -> float:
+        taper = _taper(squares, S_TUNING * np.exp(log_ratio))
+        return (len(r) - (taper * taper) @ taper) / (df / 2) - 1
+
+    # The excess falls with a slope of about 1, so the root is seldom twice as far.
+    end = 2 * excess(0.0)
+    while excess(0.0) * excess(end) > 0:
+        end *= 2
+    return guess * float(np.exp(brentq(excess, 0.0, end)))
 
 
-def _descend(X: Array, y: Array, beta: Array, fixed: float | None) -> _Descent:
-    """The local S-estimate, or the M-estimate at a fixed scale.
+def _descend(X: Array, y: Array, beta: Array, scale: float, c: float) -> MM:
+    """The local S-estimate if `c` is `S_TUNING`, and otherwise the M-estimate at this scale.
 
-    Reweighting is safe but slow, so Newton's step replaces it wherever that is short and lowers the loss.
+    Reweighting is safe but slow, so Newton's step replaces it wherever that is short.
     """
     n, p = X.shape
-    c = S_TUNING if fixed is None else M_TUNING
-    steps = WeightedSteps(X, 1)
     r = y - X @ beta
-    scale = fixed or float(np.partition(np.abs(r), (n + p - 1) // 2)[(n + p - 1) // 2]) + 1e-60
-    next_try = 0
+    next_newton = 0
     for count in range(_MOST_STEPS):
-        scale = fixed or _m_scale(r, n - p, scale)
+        if c == S_TUNING:
+            scale = _m_scale(r, n - p, scale)
         z = r / scale
         weights = bisquare_weight(z, c)
         gradient = (weights * z) @ X
         step = None
-        if count >= next_try:
-            step = _newton_step(X, z, c, steps.gram(bisquare_curvature(z, c)[None])[0], gradient)
-            next_try = count + (5 if step is None else 1)
-        if step is None:
-            step = steps.solve(weights[None], gradient[None])[0]
-        beta, r = beta + scale * step, r - scale * (X @ step)
-        if scale * np.linalg.norm(step) <= _TOLERANCE * scale + 1e-15 * np.linalg.norm(beta):
-            return _Descent(beta, scale, True)
-    return _Descent(beta, scale, False)
-
-
-def _newton_step(X: Array, z: Array, c: float, hessian: Array, gradient: Array) -> Array | None:
-    """Newton's step in units of the scale, unless it might leave the basin that reweighting would keep to."""
-    values, vectors = np.linalg.eigh(hessian)
-    if values[0] <= 1e-10 * values[-1]:
-        return None
-    step = vectors @ (gradient @ vectors / values)
-    rise = bisquare_rho(z - X @ step, c).sum() - bisquare_rho(z, c).sum()
-    return step if step @ step < 0.1**2 and rise <= 1e-13 * len(z) else None
+        if count >= next_newton:
+            step = solve_positive(gram(X.T, bisquare_curvature(z, c)), gradient)
+            next_newton = count + _NEWTON_PAUSE
+        if step is not None and np.linalg.norm(step) <= _TRUST_RADIUS:
+            next_newton = count + 1
+        else:
+            step = solve_ridged(gram(X.T, weights), gradient)
+        beta = beta + scale * step
+        r -= X @ (scale * step)
+        if scale * np.linalg.norm(step) <= rounding(np.abs(beta).max(), _TOLERANCE * scale):
+            return MM(beta, scale, beta, True)
+    return MM(beta, scale, beta, False)

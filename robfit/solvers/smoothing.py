@@ -5,18 +5,33 @@ one bandwidth times the row's length, so a row that counts twice is the same as 
 """
 
 import numpy as np
-from scipy.linalg import eigh
 
 from robfit.numerics.arrays import Array
-from robfit.solvers.weighted import WeightedSteps, row_lengths
+from robfit.numerics.exact import RESOLUTION, rounding
+from robfit.solvers.weighted import batched_gram, row_lengths, solve_ridged, take_rows
 
+# Limits on Newton steps, on cuts of one step, and on samples. The exact solver mends what they leave undone.
 _MOST_STEPS = 60
+_MOST_BACKTRACKS = 30
 _MOST_REFINEMENTS = 6
+# The bandwidth, and a step that is too long, are cut to this share.
 _SHRINK = 0.3
-_NARROWEST = 1e-13  # relative to the size of the fit: below this, residuals are rounding errors
+# A fit has converged once its Newton decrement is below this share of what p rows in the bandwidth contribute.
+_CONVERGED = 0.3
+# The first sample expects this many rows for each coefficient beyond the quantile.
+_ROWS_IN_TAIL = 10
+# A fit to a sample is only a start, and is nearer the whole fit with this share of its rows left within the bandwidth.
+_PILOT_SHARE = 0.01
+# Enough rows to estimate a quantile of the distances, and too few to be worth sampling from.
+_ENOUGH_ROWS = 1000
+# This share of a sample, and of a band's width, is spread over all rows: a direction with none would be unbounded.
+_DEFENSIVE_SHARE = 0.25
+_GOLDEN_RATIO = (1 + 5**0.5) / 2
 
 
-def approximate_quantile(X: Array, y: Array, q: float, start: Array | None = None) -> Array:
+def approximate_quantile(
+    X: Array, y: Array, q: float, start: Array | None = None, length: Array | None = None
+) -> Array:
     """Coefficients well within a standard error of the exact quantile regression.
 
     Parameters
@@ -27,161 +42,123 @@ def approximate_quantile(X: Array, y: Array, q: float, start: Array | None = Non
         The quantile, between 0 and 1.
     start
         Coefficients near the answer, if any are known.
+    length
+        The lengths of the rows, if the caller has them.
 
     Examples
     --------
     >>> approximate_quantile(np.ones((101, 1)), np.arange(101.0), 0.5).round()
     array([50.])
     """
-    return approach(X, y, q, row_lengths(X), start)
-
-
-def approach(X: Array, y: Array, q: float, length: Array, start: Array | None) -> Array:
-    """`approximate_quantile` for a caller that has the rows' lengths."""
     n, p = X.shape
-    once = np.broadcast_to(1.0, (1, n))
+    length = row_lengths(X) if length is None else length
     beta = np.zeros(p) if start is None else start
-    size = _sample_size(n, p, q)
+    once = np.broadcast_to(1.0, (1, n))
+    # About as many rows lie within the error of a fit to this many (Portnoy and Koenker, 1997).
+    size = int(max((n * n * p / 2) ** (1 / 3), _ROWS_IN_TAIL * p / min(q, 1 - q), _ENOUGH_ROWS))
+    # Sampling works on three times that: once for the first fit, and twice to refine it.
     if n < 3 * size:
-        return _newton(X, y - X @ beta, q, length, once, 0.0, 2 * p)[0] + beta
-    rows, weight = _thin(length, size)
-    part = _take(X, rows)
-    beta = beta + _newton(part, y[rows] - part @ beta, q, length[rows], weight[None], 0.0, size // 100 + 2 * p)[0]
+        return beta + _newton(X, y - X @ beta, q, length, once)[0]
+    rows, weight = _sample(length, size)
+    part = take_rows(X, rows)
+    beta = beta + _newton(part, y[rows] - part @ beta, q, length[rows], weight[None], extra=int(_PILOT_SHARE * size))[0]
+    error = length
     for _ in range(_MOST_REFINEMENTS):
-        step, settled = refine(X, y - X @ beta, q, length, once, 2 * size)
+        step, settled = refine(X, y - X @ beta, q, length, error, once, 2 * size)
         beta = beta + step[0]
         if settled:
             break
+        # Where the spread varies, the plane is least certain at the rows where it has just moved most.
+        moved = np.abs(X @ step[0])
+        error = moved * (length.sum() / moved.sum()) + _DEFENSIVE_SHARE * length
     return beta
 
 
-def refine(X: Array, r: Array, q: float, length: Array, counts: Array, size: int) -> tuple[Array, bool]:
+def refine(X: Array, r: Array, q: float, length: Array, error: Array, counts: Array, size: int) -> tuple[Array, bool]:
     """Steps, (B, p), from a plane with residuals `r` towards the fit under each row of `counts`.
 
-    About `size` rows are used: all those near the plane, and a sample of the others, which keeps the problem
-    bounded. A linear term makes the gradient at the plane that of all rows. The flag says that the steps
-    stayed where most rows were used.
+    About `size` rows are used: all those in a band around the plane, whose width at each row is in proportion to
+    `error`, and an importance sample of the others. A linear term makes the gradient at the plane that of all rows.
+    The flag says that the steps stayed near the band.
     """
-    n, p = X.shape
+    n = len(r)
     if n <= 2 * size:
-        return _newton(X, r, q, length, counts, 0.0, 2 * p), True
-    yardstick = _uncertainty(X, r, length, size)
-    distance = np.abs(r)
-    distance /= yardstick
-    glimpse = distance[:: max(1, n // 8192)].copy()
-    band = max(_smallest(glimpse, len(glimpse) * size // (2 * n)), 1e-100)
-    chance = np.divide(band, np.maximum(distance, band, out=distance), out=distance)
+        return _newton(X, r, q, length, counts), True
+    distance = np.abs(r) / error
+    band = max(_quantile(distance[:: n // _ENOUGH_ROWS + 1], size / (2 * n)), RESOLUTION)
+    chance = band / np.maximum(distance, band, out=distance)
     chance *= chance * chance
-    chance += length * (size / 4 / length.sum())
-    rows, weight = _thin(chance, min(int(chance.sum()) + 1, 2 * size))
-    near, weights = _take(X, rows), counts.take(rows, axis=1) * weight
-    slope = np.sign(r)
-    slope += 2 * q - 1
+    chance += length * (_DEFENSIVE_SHARE * size / length.sum())
+    rows, weight = _sample(chance, min(int(chance.sum()) + 1, 2 * size))
+    near, weights = take_rows(X, rows), counts.take(rows, axis=1) * weight
+    slope = np.sign(r) + (2 * q - 1)
     linear = (counts * slope) @ X - (weights * slope[rows]) @ near
-    steps = _newton(near, r[rows], q, length[rows], weights, linear, 2 * p)
-    moved = np.abs(steps @ near.T / yardstick[rows]).max(axis=1)
-    # With too few rows to check it, the linear term can pull the plane away for good.
-    astray = moved > 10 * max(band, _smallest(glimpse, len(glimpse) // 2)) + 10 * _NARROWEST
-    if astray.any():
-        steps[astray] = refine(X, r, q, length, counts[astray], 3 * size)[0]
-    return steps, bool(moved.max() < 2 * band + 10 * _NARROWEST)
+    steps = _newton(near, r[rows], q, length[rows], weights, linear)
+    moved = np.abs(steps @ near.T / error[rows]).max()
+    return steps, bool(moved < 2 * max(band, 10 * RESOLUTION))
 
 
-def _uncertainty(X: Array, r: Array, length: Array, size: int) -> Array:
-    """Roughly how uncertain the plane is at each row: its length, unless the errors' spread varies widely."""
-    stride = max(1, len(r) // max(size // 4, 2000))
-    part, distance = X[::stride] / length[::stride, None], np.abs(r[::stride]) / length[::stride]
-    near = _smallest(distance, len(distance) // 20)
-    if near < 10 * _NARROWEST:
-        return length
-    weights = np.array([np.ones_like(distance), near / (distance + near)]) * length[::stride]
-    spread, curvature = WeightedSteps(part, 2).gram(weights)
-    ridge = 1e-6 * np.trace(spread) * np.eye(len(spread))
-    density, axes = eigh(curvature + ridge * weights[1].sum() / weights[0].sum(), spread + ridge)
-    if density[-1] < 4 * density[0]:
-        return length
-    inverse = (axes / density) @ np.linalg.inv(axes)
-    uncertainty = row_lengths((inverse @ X.T).T)
-    return uncertainty * (length.sum() / uncertainty.sum())
-
-
-def _sample_size(n: int, p: int, q: float) -> int:
-    """Rows in the first sample, chosen so that about as many lie within its error of the plane."""
-    return int(max(0.5 * (n * p**0.5 * 2) ** (2 / 3), 10 * p / min(q, 1 - q), 1000))
-
-
-def _take(X: Array, rows: Array) -> Array:
-    """Some rows of a column-major matrix, column-major."""
-    return X.T.take(rows, axis=1).T
-
-
-def _thin(importance: Array, size: int) -> tuple[Array, Array]:
-    """A stratified sample drawn in proportion to importance, and weights that make its sums unbiased."""
+def _sample(importance: Array, size: int) -> tuple[Array, Array]:
+    """A stratified sample drawn in proportion to importance, and its Horvitz-Thompson weights."""
     total = np.cumsum(importance)
     spacing = total[-1] / size
     # An irrational rotation within the strata, so that periodic data cannot fall in step with the sample.
     strata = np.arange(size)
-    rows = total.searchsorted((strata + (strata * 0.6180339887498949 + 0.5) % 1) * spacing)
-    heavy = np.flatnonzero(importance >= 0.7 * spacing)
-    light = rows[importance[rows] < 0.7 * spacing]
-    return np.r_[heavy, light], np.r_[np.ones(len(heavy)), spacing / importance[light]]
+    drawn = total.searchsorted((strata + (strata + 1) * _GOLDEN_RATIO % 1) * spacing)
+    certain = importance >= 0.7 * spacing
+    rows = np.r_[np.flatnonzero(certain), drawn[~certain[drawn]]]
+    return rows, np.where(certain[rows], 1, spacing / importance[rows])
 
 
-def _smallest(values: Array, k: int) -> float:
-    """The value with k others below it."""
+def _quantile(values: Array, share: float) -> float:
+    """The value with this share of the others below it."""
+    k = int(share * len(values))
     return float(np.partition(values, k)[k])
 
 
-def _newton(X: Array, y: Array, q: float, length: Array, weights: Array, linear: Array | float, inside: int) -> Array:
+def _newton(
+    X: Array, y: Array, q: float, length: Array, weights: Array, linear: Array | float = 0.0, extra: int = 0
+) -> Array:
     """Minimise twice the smoothed loss less `linear @ beta`, from zero, for each row of `weights`.
 
-    The bandwidth shrinks until only `inside` rows are within it. The curvature uses a lagged estimate of
-    each residual's sign (Chan, Golub and Mulet, 1999), without which narrow bandwidths need tiny steps.
+    The bandwidth shrinks until about 2p rows, and `extra` more, are within it. The curvature uses a dual estimate of
+    each residual's sign (the primal-dual Newton method of Chan, Golub and Mulet, 1999), without which narrow
+    bandwidths need tiny steps.
     """
     (n, p), batch = X.shape, len(weights)
     beta = np.zeros((batch, p))
-    X, y, weights = X / length[:, None], y / length, weights * length
-    apart = np.abs(y[y != 0])
-    if not len(apart):
+    if not y.any():
         return beta
-    reach, longest = _smallest(apart, len(apart) // 2), 1e3 * apart.max()
-    inner, outer = min(inside // 2, n // 4), min(3 * inside // 2, n - 1)
+    X, y, weights = X / length[:, None], y / length, weights * length
+    spread = _quantile(np.abs(y[y != 0]), 0.5)
     linear = linear + (2 * q - 1) * (weights @ X)
-    steps, mean_weight = WeightedSteps(X, batch), weights.mean()
-    h = np.full((batch, 1), reach / 2)
-    r, lagged = np.tile(y, (batch, 1)), np.zeros((batch, n))
+    grams, inside = batched_gram(X, batch), min(2 * p + extra, n - 1)
+    h = np.full((batch, 1), spread / 2)
+    r, dual = np.tile(y, (batch, 1)), np.zeros((batch, n))
     for _ in range(_MOST_STEPS):
         smooth = np.sqrt(r * r + h * h)
         sign = r / smooth
-        curvature = (1 + 1e-10 - lagged * sign) / smooth
+        curvature = (1 - dual * sign) / smooth
         gradient = (weights * sign) @ X + linear
-        step = steps.solve(weights * curvature, gradient)
-        decrement = np.vecdot(step, gradient)
+        step = solve_ridged(grams(weights * curvature), gradient)
         change = step @ X.T
-        lagged = np.clip(sign - curvature * change, -1, 1)
-        share = longest / np.maximum(np.abs(step).max(axis=1, keepdims=True), longest)
-        weighted, tilt = weights * change, np.vecdot(step, linear)
-        moved = r - share * change
-        unsure: slice | Array = slice(None)
-        for _ in range(30):
+        dual = np.clip(sign - curvature * change, -1, 1)
+        share = np.ones_like(h)
+        for _ in range(_MOST_BACKTRACKS):
+            after = r - share * change
             # The fall of the loss per unit of step, in a form that one huge residual cannot drown.
-            after, width = moved[unsure], h[unsure]
-            secant = (r[unsure] + after) / (smooth[unsure] + np.sqrt(after * after + width * width))
-            fall = np.vecdot(weighted[unsure], secant) + tilt[unsure]
-            unsure = np.arange(batch)[unsure][fall < 0.05 * decrement[unsure] - 1e-6 * width[:, 0]]
-            if not len(unsure):
+            secant = (r + after) / (smooth + np.sqrt(after * after + h * h))
+            fall = np.vecdot(weights * change, secant) + np.vecdot(step, linear)
+            rising = fall < -1e-6 * h[:, 0]
+            if not rising.any():
                 break
-            share[unsure] *= 0.3
-            moved[unsure] = r[unsure] - share[unsure] * change[unsure]
-        r = moved
+            share[rising] *= _SHRINK
+        r = after
         beta += share * step
-        # A difference of distances, since tied rows all keep a distance in proportion to the bandwidth.
-        nearest = np.sort(np.partition(np.abs(r), outer, axis=1)[:, : outer + 1], axis=1)
-        floor = _NARROWEST * (reach + np.abs(beta).max(axis=1))
-        target = np.maximum((nearest[:, outer] - nearest[:, inner]) * (q * (1 - q)) ** 0.5, floor)[:, None]
-        # The decrement is judged against what one row within the bandwidth contributes to it.
-        at_rest = decrement[:, None] < 0.3 * p * h * mean_weight
-        if np.count_nonzero(at_rest & (h < 1.5 * target)) > 0.9 * batch:
+        target = np.partition(np.abs(r), inside, axis=1)[:, inside, None] * np.sqrt(q * (1 - q))
+        target = np.maximum(target, rounding(np.abs(beta).max(axis=1, keepdims=True), RESOLUTION * spread))
+        decrement = np.vecdot(step, gradient)[:, None]
+        if np.mean((decrement < _CONVERGED * p * h * weights.mean()) & (h < 1.5 * target)) > 0.9:
             break
-        h = np.maximum(np.where(share == 1, _SHRINK * h, h), target)
+        h = np.maximum(_SHRINK * h, target)
     return beta

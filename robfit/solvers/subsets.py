@@ -1,16 +1,40 @@
-"""The search from random subsets of rows for fits that resist outliers and bad leverage points."""
+"""The search from random subsets of rows for fits that resist outliers and bad leverage points.
+
+Planes through elemental subsets (Rousseeuw, 1984) take a few steps of reweighted least squares, and only the best go on
+(Salibian-Barrera and Yohai, 2006). Large data are searched on a subsample (Rousseeuw and Van Driessen, 2006).
+"""
 
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from robfit.numerics.arrays import Array
-from robfit.solvers.weighted import WeightedSteps, solve_ridged
+from robfit.numerics.exact import RESOLUTION, rounding
+from robfit.numerics.linear import gram
+from robfit.numerics.tiles import TILE, slices
+from robfit.solvers.weighted import batched_gram, solve_ridged, take_rows
 
+# Student's t with half a degree of freedom has an optimum at any plane that holds over a third of the rows.
+# The Cauchy likelihood needs half, and so misses the smaller of two groups.
 _NU = 0.5
-_PILOTS = 7
-_CACHE = 24_000  # residuals worked on at a time
+# The subsets and rows of the search for starts, which precedes most fits and so must cost less than one.
+_SUBSETS = 48
+_SUBSAMPLE = 300
+# Starts whose fitted values differ by fewer scales than this lead to one optimum.
+_DISTINCT = 2.5
+# A subsample grows with p, so that its better half still determines the plane.
+_ROWS_PER_COLUMN = 15
+# Rows of more than this times the mean leverage are sampled more often, so that each rare level of a factor has a few.
+_HIGH_LEVERAGE = 5
+# An elemental subset is singular in any direction with less than this share of its Gram matrix's trace.
+_SINGULAR = 1e-9
+# The number of deterministic starts, and the weight in one of a row outside its half, which fixes what the half cannot.
+_DETERMINISTIC = 7
+_OUTSIDE = 1e-4
+# Each step towards an exact plane cuts the residuals of its rows to less than this share. Noise does not shrink so.
+_CONTRACTION = 0.7
 
 
 class Criterion(NamedTuple):
@@ -33,148 +57,174 @@ class Fits(NamedTuple):
     scale: Array
 
 
+@dataclass(frozen=True)
 class Search:
     """Reweighted least squares under one criterion, from many starts at once."""
 
-    def __init__(self, X: Array, y: Array, criterion: Criterion, batch: int) -> None:
-        self.X, self.y, self._criterion = X, y, criterion
-        self._steps = WeightedSteps(X, batch)
+    X: Array
+    y: Array
+    criterion: Criterion
 
     def begin(self, beta: Array) -> Fits:
         """Coefficients with a first scale, from an order statistic of their residuals."""
         n, p = self.X.shape
-        k = min(p + int((1 - self._criterion.share) * (n - p)), n - 1)
-        scales = [np.partition(np.abs(r), k, axis=1)[:, k] for _, r in self._blocks(beta)]
-        return Fits(beta, np.concatenate(scales))
+        k = min(p + int((1 - self.criterion.share) * (n - p)), n - 1)
+        scales = [np.partition(np.abs(r), k, axis=1)[:, k] for _, r in self._residuals(beta)]
+        return Fits(beta, np.maximum(np.concatenate(scales), RESOLUTION))
 
     def improve(self, fits: Fits, steps: int) -> Fits:
         """The fits after some steps, each of which updates the scale and then the coefficients."""
         beta, scale = fits.beta.copy(), fits.scale.copy()
+        grams = batched_gram(self.X, len(beta))
         for _ in range(steps):
-            for block, r in self._blocks(beta):
-                scale[block], squares = self._rescale(r, beta[block], scale[block], 1)
-                weights = self._criterion.weight(squares)
+            for tile, r in self._residuals(beta):
+                scale[tile], squares = self._rescale(r, scale[tile], 1)
+                weights = self.criterion.weight(squares)
                 r *= weights
-                beta[block] += self._steps.solve(weights, r @ self.X)
+                beta[tile] += solve_ridged(grams(weights), r @ self.X)
         return Fits(beta, scale)
 
-    def best(self, fits: Fits, most: int, apart: float, margin: float = np.inf) -> Fits:
-        """The best fits, in order, whose fitted values differ by `apart` scales in root mean square.
-
-        A fit whose loss exceeds the best one's by `margin` is left out.
-        """
+    def best(self, fits: Fits, most: int, apart: float) -> Fits:
+        """The best fits, in order, whose fitted values differ by `apart` scales in root mean square."""
         n, p = self.X.shape
         scale, loss = np.empty((2, len(fits.scale)))
-        for block, r in self._blocks(fits.beta):
-            scale[block], squares = self._rescale(r, fits.beta[block], fits.scale[block], 3)
-            loss[block] = self._criterion.loss(squares, scale[block], n - p)
+        for tile, r in self._residuals(fits.beta):
+            # One update of the scale is enough for a step, but too rough to rank by.
+            scale[tile], squares = self._rescale(r, fits.scale[tile], 3)
+            loss[tile] = self.criterion.loss(squares, scale[tile], n - p)
         left = np.argsort(loss, kind="stable")
-        left = left[loss[left] <= loss[left[0]] + margin]
         kept: list[int] = []
         while len(left) and len(kept) < most:
             kept.append(left[0])
             gap = fits.beta[left] - fits.beta[left[0]]
-            left = left[(gap * gap).sum(axis=1) > (apart * scale[left]) ** 2]
+            left = left[np.vecdot(gap, gap) > (apart * scale[left]) ** 2]
         return Fits(fits.beta[kept], scale[kept])
 
-    def _blocks(self, beta: Array) -> Iterator[tuple[slice, Array]]:
-        """Slices of the fits that stay in cache, with their residuals."""
-        size = _CACHE // len(self.y) + 1
-        for first in range(0, len(beta), size):
-            block = slice(first, first + size)
-            yield block, self.y - beta[block] @ self.X.T
+    def _residuals(self, beta: Array) -> Iterator[tuple[slice, Array]]:
+        """Slices of the fits whose residuals fill a tile, with those residuals."""
+        for tile in slices(len(beta), TILE // len(self.y)):
+            yield tile, self.y - beta[tile] @ self.X.T
 
-    def _rescale(self, r: Array, beta: Array, scale: Array, steps: int) -> tuple[Array, Array]:
+    def _rescale(self, r: Array, scale: Array, steps: int) -> tuple[Array, Array]:
         """Scales moved towards the root of their equation, and the squared standardised residuals."""
         n, p = self.X.shape
-        floor = (1e-16 * np.abs(beta).max(axis=1) + 1e-40) ** 2
-        variance, squares = np.maximum(scale * scale, floor), r * r
+        squares = r * r
         for _ in range(steps):
-            total = self._criterion.rho(squares * (1 / variance)[:, None]).sum(axis=1)
-            variance = np.maximum(variance * (total / (self._criterion.share * (n - p))) ** 2, floor)
-        squares *= (1 / variance)[:, None]
-        return np.sqrt(variance), squares
+            total = self.criterion.rho(squares * scale[:, None] ** -2).sum(axis=1)
+            scale = np.maximum(scale * total / (self.criterion.share * (n - p)), RESOLUTION)
+        squares *= scale[:, None] ** -2
+        return scale, squares
+
+
+def elemental_planes(X: Array, y: Array, count: int) -> Array:
+    """The planes, (count, p), through random subsets of p rows, which do not depend on the order of the rows.
+
+    Of the planes through a singular subset, the one with the shortest coefficients is taken.
+
+    Examples
+    --------
+    >>> X = np.column_stack([np.ones(3), [-1.0, 0.0, 1.0]])
+    >>> np.unique(elemental_planes(X, np.array([0.0, 2.0, 3.0]), 20).round(9), axis=0)
+    array([[1.5, 1.5],
+           [2. , 1. ],
+           [2. , 2. ]])
+    """
+    rng = np.random.default_rng(0)
+    X, y = _subsample(X, y, count * X.shape[1], rng)
+    # Each pass cuts the bias of the ridge by `_SINGULAR` times the squared condition number of the subset.
+    return _through_subsets(X, y, np.zeros((count, X.shape[1])), rng, passes=4)
 
 
 def explore(X: Array, y: Array, criterion: Criterion, subsets: int, size: int) -> tuple[Search, Fits]:
-    """A search on at most `size` rows, and its starts: planes through random subsets, and a few others."""
-    n, p = X.shape
+    """A search on about `size` rows, and its starts: the deterministic ones, then planes through random subsets."""
     rng = np.random.default_rng(0)
+    X, y = _subsample(X, y, size, rng)
+    deterministic = _deterministic_starts(X, y)
+    elemental = _through_subsets(X, y, np.tile(deterministic[0], (subsets, 1)), rng, passes=1)
+    search = Search(X, y, criterion)
+    return search, search.begin(np.vstack([deterministic, elemental]))
+
+
+def _subsample(X: Array, y: Array, size: int, rng: np.random.Generator) -> tuple[Array, Array]:
+    """A stratified sample of rows, the same for any order of rows, orthonormal basis or sign of y."""
+    n, p = X.shape
+    size = max(size, _ROWS_PER_COLUMN * p)
     leverage = np.einsum("ij,ij->i", X, X)
-    # The key is the same for a row in any order of rows, orthonormal basis or sign of y.
-    key = np.abs(y) + 0.618 * leverage / p + 0.414 * np.abs(X @ (np.tanh(y) @ X / n) + 0.1 * np.tanh(y))
-    rows = np.argsort(key)
+    # The multipliers are arbitrary: they only keep different rows from sharing a key.
+    bounded = np.tanh(y)
+    rows = np.argsort(np.abs(y) + 0.618 * leverage / p + 0.414 * np.abs(X @ (bounded @ X / n) + 0.1 * bounded))
     if n > size:
-        # Rows of very high leverage are favoured, so that each rare level of a factor has a few.
-        total = np.cumsum(np.maximum(leverage[rows] / (5 * leverage.mean()), 1))
-        rows = rows[np.unique(total.searchsorted((np.arange(size) + rng.random(size)) * (total[-1] / size)))]
-    X, y, leverage, n = X.T.take(rows, axis=1).T, y[rows], leverage[rows], len(rows)
-    pilots = _pilots(X, y, leverage)
-    chosen = np.argpartition(rng.random((subsets, n)), p - 1, axis=1)[:, :p]
-    corners, r = X[chosen], (y - X @ pilots[0])[chosen]
-    # Of the planes through a singular subset, this takes the one nearest the pilot.
-    through = solve_ridged(corners @ corners.transpose(0, 2, 1), r, ridge=1e-9)
-    beta = np.vstack([pilots, pilots[0] + (through[:, None] @ corners)[:, 0]])
-    search = Search(X, y, criterion, len(beta))
-    return search, search.begin(beta)
+        total = np.cumsum(np.maximum(leverage[rows] / (_HIGH_LEVERAGE * leverage.mean()), 1))
+        positions = (np.arange(size) + rng.random(size)) * (total[-1] / size)
+        rows = rows[np.unique(total.searchsorted(positions))]
+    return take_rows(X, rows), y[rows]
 
 
-def _pilots(X: Array, y: Array, leverage: Array) -> Array:
-    """Starts that need no luck, which matter when p is too large for any subset to be clean.
+def _through_subsets(X: Array, y: Array, beta: Array, rng: np.random.Generator, passes: int) -> Array:
+    """Each of these planes, moved as little as will take it through p random rows."""
+    n, p = X.shape
+    rows = np.argpartition(rng.random((len(beta), n)), p - 1, axis=1)[:, :p]
+    subsets = X[rows]
+    for _ in range(passes):
+        r = y[rows] - np.vecdot(subsets, beta[:, None])
+        multipliers = solve_ridged(subsets @ subsets.mT, r, _SINGULAR)
+        beta = beta + (multipliers[:, None] @ subsets)[:, 0]
+    return beta
+
+
+def _deterministic_starts(X: Array, y: Array) -> Array:
+    """Starts for when p is too large for any subset to be clean (compare Hubert, Rousseeuw and Verdonck, 2012).
 
     They are rough median fits: to all rows, to those of low leverage, and to halves defined by the first
     fit. The rows above, below or far from it may be a second group. Bad leverage points tilt it towards them,
     so either the half where it is high or the half where it is low has none.
     """
     n, p = X.shape
-    steps = WeightedSteps(X, 3)
+    grams = batched_gram(X, _DETERMINISTIC)
 
-    def median_fits(beta: Array, shares: Array, times: int) -> Array:
-        for _ in range(times):
+    def median_fits(start: Array, halves: list[Array]) -> Array:
+        """Three reweighted steps for each half, with the nearest quarter of the rows weighted equally."""
+        beta, shares = np.tile(start, (len(halves), 1)), np.array(halves) + _OUTSIDE
+        for _ in range(3):
             r = y - beta @ X.T
             size = np.abs(r)
-            weights = shares / np.maximum(size, np.partition(size, n // 4, axis=1)[:, n // 4, None] + 1e-30)
-            beta = beta + steps.solve(weights, (weights * r) @ X)
+            quartile = np.partition(size, n // 4, axis=1)[:, n // 4, None]
+            weights = shares / np.maximum(size, quartile + RESOLUTION)
+            beta = beta + solve_ridged(grams(weights), (weights * r) @ X)
         return beta
 
-    first = median_fits(np.zeros((2, p)), np.array([np.ones(n), ~_upper_half(leverage) + 1e-4]), 3)
+    first = median_fits(np.zeros(p), [np.ones(n), ~_upper_half(np.vecdot(X, X))])
     fitted = X @ first[0]
     above, high, far = y > fitted, _upper_half(fitted), _upper_half(np.abs(y - fitted))
-    halves = np.array([above, ~above, far, high, ~high])
-    return np.vstack([first, median_fits(first[[0] * len(halves)], halves + 1e-4, 3)])
+    return np.vstack([first, median_fits(first[0], [above, ~above, far, high, ~high])])
 
 
 def _upper_half(values: Array) -> Array:
     """Which values exceed their median by more than a rounding error."""
     middle = np.partition(values, len(values) // 2)[len(values) // 2]
-    return values > middle + 1e-9 * abs(middle)
+    return values > middle + rounding(middle, RESOLUTION)
 
 
-def exact_plane(X: Array, y: Array, beta: Array, least: int) -> Array | None:
-    """The plane near `beta` that holds at least `least` rows exactly, if there is one."""
-    width = np.inf
-    steps = WeightedSteps(X, 1)
-    for _ in range(12):
+def exact_plane(X: Array, y: Array, beta: Array, least: int, resolution: float) -> Array | None:
+    """The plane near `beta` that holds at least `least` rows exactly, if there is one.
+
+    It is sought by the concentration steps of least trimmed squares (Rousseeuw and Van Driessen, 2006).
+    """
+    tolerance, before = rounding(y, resolution), np.inf
+    while True:
         r = y - X @ beta
-        size = np.abs(r)
-        before, width = width, np.partition(size, least - 1)[least - 1]
-        rounding = _rounding(beta)
-        if width <= rounding:
-            on = size <= 10 * rounding
-            return beta + steps.solve(on[None] * 1.0, (on * r)[None] @ X)[0] if y[on].any() else 0 * beta
-        if width > 0.7 * before:
-            break
-        near = size <= width
-        if not y[near].any():
-            beta = 0 * beta
-            continue
-        beta = beta + steps.solve(near[None] * 1.0, (near * r)[None] @ X)[0]
-    return None
+        size = np.abs(r) / tolerance
+        width = np.partition(size, least - 1)[least - 1]
+        if width > max(_CONTRACTION * before, 1):
+            return None
+        near = size <= max(width, 1)
+        beta = beta + solve_ridged(gram(X.T, near), (near * r) @ X)
+        if width <= 1:
+            return beta if y[near].any() else np.zeros_like(beta)
+        before = width
 
 
-# Student's t with half a degree of freedom has an optimum at any plane that holds over a third of the rows.
-# The Cauchy likelihood needs half, and so misses the smaller of two groups. Counting n - p scales, as
-# integrating out the coefficients does, stops a plane through few rows from winning.
+# Counting n - p scales, as integrating out the coefficients does, stops a plane through few rows from winning.
 _HEAVY = Criterion(
     rho=lambda squares: squares / (squares + _NU),
     weight=lambda squares: 1 / (squares + _NU),
@@ -183,7 +233,7 @@ _HEAVY = Criterion(
 )
 
 
-def resistant_starts(X: Array, y: Array, most: int = 4) -> list[tuple[Array, float]]:
+def resistant_starts(X: Array, y: Array, most: int = 4, resolution: float = RESOLUTION) -> list[tuple[Array, float]]:
     """Distinct local optima of a very heavy-tailed likelihood, best first, as (coefficients, scale).
 
     Ordinary data give one. A plane that holds half the rows exactly, and more than p, comes first with
@@ -195,6 +245,8 @@ def resistant_starts(X: Array, y: Array, most: int = 4) -> list[tuple[Array, flo
         The design, (n, p), of full rank and roughly whitened, and the response, (n,), centred.
     most
         The greatest number to return.
+    resolution
+        The rounding error of a fitted value.
 
     Examples
     --------
@@ -203,34 +255,31 @@ def resistant_starts(X: Array, y: Array, most: int = 4) -> list[tuple[Array, flo
     [-10, 10]
     """
     n, p = X.shape
-    subsets = min(8 * 2**p, 48) if p <= 12 else 4000 // p**2 + 1
-    search, fits = explore(X, y, _HEAVY, subsets, max(300, 12 * p))
+    search, fits = explore(X, y, _HEAVY, min(_SUBSETS, 7000 // p**2 + 1), _SUBSAMPLE)
     fits = search.improve(fits, 2)
-    # Pilots compete only with each other: a second optimum can rank below many rough versions of the first.
-    parts = slice(_PILOTS), slice(_PILOTS, None)
-    pilots, others = (search.best(Fits(fits.beta[part], fits.scale[part]), _PILOTS, 1.5) for part in parts)
-    fits = Fits(np.r_[pilots.beta, others.beta[:most]], np.r_[pilots.scale, others.scale[:most]])
-    fits = search.best(search.improve(fits, 5), 2 * most, 2.5)
+    # The two kinds of start are ranked apart: a second optimum can rank below many rough versions of the first.
+    beta, scale = (np.split(part, [_DETERMINISTIC]) for part in fits)
+    first = search.best(Fits(beta[0], scale[0]), _DETERMINISTIC, 1.5)
+    second = search.best(Fits(beta[1], scale[1]), most, 1.5)
+    fits = Fits(np.r_[first.beta, second.beta], np.r_[first.scale, second.scale])
+    fits = search.best(search.improve(fits, 5), 2 * most, _DISTINCT)
     for _ in range(3):
         if len(fits.scale) > 1:
-            fits = search.best(search.improve(fits, 6), most, 2.5)
+            fits = search.best(search.improve(fits, 6), most, _DISTINCT)
     if len(search.y) < n:
-        search = Search(X, y, _HEAVY, 1)
-        fits = search.best(search.improve(fits, 1), most, 2.5)
-    starts = [_start(X, y, beta, scale) for beta, scale in zip(*fits, strict=True)]
+        search = Search(X, y, _HEAVY)
+        fits = search.best(search.improve(fits, 1), most, _DISTINCT)
+    starts = [_start(X, y, beta, scale, resolution) for beta, scale in zip(*fits, strict=True)]
     return sorted(starts, key=lambda start: start[1] > 0)
 
 
-def _start(X: Array, y: Array, beta: Array, scale: float) -> tuple[Array, float]:
+def _start(X: Array, y: Array, beta: Array, scale: float, resolution: float) -> tuple[Array, float]:
     """An optimum as a start. A third of the rows on a plane collapse the scale, but only half make it 0."""
     n, p = X.shape
-    plane = exact_plane(X, y, beta, p + max(1, (n - p) // 5))  # a fifth may have been a third of the subsample
+    # A fifth of the rows may have been a third of the subsample.
+    plane = exact_plane(X, y, beta, p + max(1, (n - p) // 5), resolution)
     if plane is None:
         return beta, float(scale)
-    half = np.partition(np.abs(y - X @ plane), (n - 1) // 2)[(n - 1) // 2]
-    return plane, 0.0 if half <= 10 * _rounding(plane) else float(half)
-
-
-def _rounding(beta: Array) -> float:
-    """The largest residual that is only the rounding error of a typical fitted value."""
-    return 3e-12 * float(np.sqrt(len(beta) * beta @ beta))
+    size = np.abs(y - X @ plane)
+    size[size <= rounding(y, resolution)] = 0
+    return plane, float(np.quantile(size, 0.5, method="lower"))

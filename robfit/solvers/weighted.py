@@ -1,10 +1,16 @@
 """Weighted least-squares steps on one design, for many sets of weights at once."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from robfit.numerics.arrays import Array
+from robfit.numerics.linear import gram
 
+# The products of pairs of columns are held only while n p² is below this, which is about 8 MB.
 _MOST_PRODUCTS = 2_000_000
+# As a share of the trace: just above the rounding error of a Gram matrix.
+_RIDGE = 1e-13
 
 
 def row_lengths(X: Array) -> Array:
@@ -14,40 +20,26 @@ def row_lengths(X: Array) -> Array:
     return length
 
 
-class WeightedSteps:
-    """Solves ``X' diag(w) X step = gradient`` for about `batch` rows of weights at a time."""
-
-    def __init__(self, X: Array, batch: int) -> None:
-        n, p = X.shape
-        self._X = X
-        self._products = None
-        # With the products of all pairs of columns at hand, one matrix product gives every Gram matrix.
-        if 2 * batch > p and batch > 1 and n * p * p < _MOST_PRODUCTS:
-            first, second = np.nonzero(np.tri(p))
-            self._products = (X.T[first] * X.T[second]).T
-            self._places = np.empty((p, p), int)
-            self._places[first, second] = self._places[second, first] = np.arange(len(first))
-
-    def gram(self, weights: Array) -> Array:
-        """The matrices ``X' diag(w) X``, (B, p, p), for weights (B, n)."""
-        X, p = self._X, self._X.shape[1]
-        if self._products is not None:
-            return (weights @ self._products)[:, self._places]
-        gram = np.zeros((len(weights), p, p))
-        block = max(512, 32768 // p)  # rows that stay in cache
-        for first in range(0, len(X), block):
-            part = X[first : first + block]
-            for total, w in zip(gram, weights[:, first : first + block], strict=True):
-                total += (part.T * w) @ part
-        return gram
-
-    def solve(self, weights: Array, gradient: Array) -> Array:
-        """The steps, (B, p). Directions that the weights leave undetermined hardly move."""
-        return solve_ridged(self.gram(weights), gradient)
+def take_rows(X: Array, rows: Array) -> Array:
+    """Some rows of a column-major matrix, column-major."""
+    return X.T.take(rows, axis=1).T
 
 
-def solve_ridged(gram: Array, right: Array, ridge: float = 1e-13) -> Array:
-    """Solve a stack of semi-definite systems, adding a tiny ridge to `gram` in place."""
-    diagonal = np.einsum("bii->bi", gram)
-    diagonal += ridge * diagonal.sum(axis=1, keepdims=True) + 1e-200
-    return np.linalg.solve(gram, right[..., None])[..., 0]
+def batched_gram(X: Array, batch: int) -> Callable[[Array], Array]:
+    """A function from weights, (B, n), to the matrices ``X' diag(w) X``, (B, p, p), for B of about `batch`."""
+    n, p = X.shape
+    if batch <= max(1, p / 2) or n * p * p >= _MOST_PRODUCTS:
+        return lambda weights: np.array([gram(X.T, weight) for weight in weights])
+    # A batch repays forming the products of all pairs of columns: one matrix product then gives every Gram matrix.
+    first, second = np.nonzero(np.tri(p))
+    products = X.T[first] * X.T[second]
+    places = np.empty((p, p), int)
+    places[first, second] = places[second, first] = np.arange(len(first))
+    return lambda weights: (weights @ products.T)[:, places]
+
+
+def solve_ridged(matrix: Array, right: Array, ridge: float = _RIDGE) -> Array:
+    """Solve one semi-definite system or a stack, adding a ridge in place. Undetermined directions hardly move."""
+    diagonal = np.einsum("...ii->...i", matrix)
+    diagonal += ridge * diagonal.sum(axis=-1, keepdims=True) + np.finfo(float).tiny ** 0.5
+    return np.linalg.solve(matrix, right[..., None])[..., 0]

@@ -59,6 +59,8 @@ def simulate_problem(kind, n, p):
         case "factor" | "unequal spreads":
             X = np.eye(p)[level]
             errors *= 1 if kind == "factor" else 10.0 ** (level % 4)
+        case "periodic" | "binary":
+            X = np.eye(p)[np.arange(n) % p]
         case "rare levels":
             X[:, 1], X[:, 2] = np.arange(n) == 5, np.arange(n) < 2
         case "grid":
@@ -74,6 +76,8 @@ def simulate_problem(kind, n, p):
             y = np.clip(0.3 * X[:, 1] + errors, -2, 2).round()
         case "half zeros":
             y = np.exp(0.2 * y) * (np.arange(n) % 2)
+        case "binary":
+            y = 1.0 * (errors > 0)
         case "constant":
             y = np.full(n, 3.0)
         case "duplicates":
@@ -81,6 +85,30 @@ def simulate_problem(kind, n, p):
     data = Whitened(X, y)
     weight = np.exp(rng.normal(size=n)) if kind == "scaled rows" else np.ones(n)
     return np.asfortranarray(data.X * weight[:, None]), data.y * weight
+
+
+def contaminate(how, n, p, share, seed=0):
+    """A regression with every coefficient 1, except in a share of its rows."""
+    rng, bad = np.random.default_rng(seed), slice(int(share * n))
+    X = np.c_[np.ones(n), rng.normal(size=(n, p - 1))]
+    y = X.sum(axis=1) + rng.normal(size=n)
+    match how:
+        case "above" | "below":
+            y[bad] += 20 if how == "above" else -20
+        case "crossing":
+            y[bad] += 15 * X[bad, 1]
+        case "leverage above" | "leverage below":
+            X[bad, 1] += 10
+            y[bad] += 200 if how == "leverage above" else -200
+        case "scattered leverage":
+            X[bad, 1:] *= 10
+            y[bad] = -3 * X[bad].sum(axis=1)
+    return Whitened(X, y)
+
+
+@pytest.fixture
+def contaminated():
+    return contaminate
 
 
 @pytest.fixture(params=KINDS)
