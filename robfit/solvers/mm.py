@@ -38,6 +38,8 @@ _CONTENDER = 1.05
 _EQUAL_SCALES = 1e-10
 # Passing through a rejected row of less leverage than this moves too many other rows to lower the scale.
 _LEAST_LEVERAGE = 0.02
+# Each move costs a pass over all rows, and a far cluster can hold thousands of such rows. This is for p + 3 columns.
+_MOVES_PER_COLUMN = 6
 # A move must gain this share of one row's loss, or it could swap rows of equal merit for ever.
 _LEAST_GAIN = 1e-3
 # A longer Newton step, in scales, might leave the basin that reweighting would keep to.
@@ -158,7 +160,7 @@ def _exchange(X: Array, y: Array, fit: MM) -> Array:
     rows = np.flatnonzero((weights == 0) & (hat > _LEAST_LEVERAGE))
     if not len(rows):
         return beta
-    rows = rows[np.argsort(-hat[rows])]
+    rows = rows[np.argsort(-hat[rows])][: _MOVES_PER_COLUMN * (len(beta) + 3)]
     directions = solve_ridged(gram(X.T, weights), X[rows])
     loss = bisquare_rho(z, S_TUNING).sum()
     for row, direction in zip(rows, directions, strict=True):

@@ -50,14 +50,10 @@ class Reduction:
     size: int
     resolution: float
 
-    @property
-    def tolerance(self) -> float:
-        """The largest distance that is only rounding. A row of unit length on the plane has ``|y| <= |beta|``."""
-        return float(rounding(float(np.linalg.norm(self.beta)), self.resolution))
-
     def begin(self) -> None:
         """Fix the duals of all rows but the nearest to the plane and those tied on it."""
         self._measure()
+        self._set_tolerance(self.beta)
         self.dual = self.q - (self._residual < 0)
         last = min(self.size, np.count_nonzero(self.counts)) - 1
         radius = max(np.partition(self._distance, last)[last], _TIED * self.tolerance)
@@ -82,16 +78,16 @@ class Reduction:
 
     def accept(self, t: Array, multipliers: Array) -> bool:
         """Take the programme's solution. Say whether it is optimal for all rows; if not, prepare to retry."""
-        q, step, tolerance = self.q, multipliers * self._unit, self.tolerance
-        t = t.clip(0, 1)
-        self.dual[self._rows] = np.where(t == 1, q, t + (q - 1))[self._groups]
+        q, step = self.q, multipliers * self._unit
+        self._set_tolerance(self.beta + step)
+        self.dual[self._rows] = np.where(t >= 1, q, t + (q - 1))[self._groups]
         # By the Cauchy-Schwarz inequality, no fixed row further off than the step is long can have crossed.
         suspect = self._distance <= np.linalg.norm(step)
         suspect[self._rows] = True
         rows = np.flatnonzero(suspect)
         offset, dual = self._offsets(rows, step), self.dual[rows]
-        wrong = np.where(offset > 0, dual < q, dual > q - 1) & (np.abs(offset) > tolerance)
-        if not wrong.any() and (t[-1] == 1 or len(self._rows) == np.count_nonzero(self.counts)):
+        wrong = np.where(offset > 0, dual < q, dual > q - 1) & (np.abs(offset) > self.tolerance)
+        if not wrong.any() and (t[-1] >= 1 or len(self._rows) == np.count_nonzero(self.counts)):
             self.beta = self.beta + step
             return True
         crossed = wrong & ~np.isin(rows, self._rows)
@@ -109,6 +105,10 @@ class Reduction:
             self.beta = self.beta + step
             self._measure()
         return False
+
+    def _set_tolerance(self, beta: Array) -> None:
+        """Set the largest distance that is only rounding. A row of unit length on this plane has ``|y| <= |beta|``."""
+        self.tolerance = rounding(np.sqrt(beta @ beta), self.resolution)
 
     def _measure(self) -> None:
         """Take residuals and distances from `beta`. A row that does not count is infinitely far."""

@@ -16,8 +16,11 @@ _MOST_BACKTRACKS = 30
 _MOST_REFINEMENTS = 6
 # The bandwidth, and a step that is too long, are cut to this share.
 _SHRINK = 0.3
-# A fit has converged once its Newton decrement is below this share of what p rows in the bandwidth contribute.
+# A fit has converged once its Newton decrement is below this share of what p rows in the bandwidth contribute, and its
+# bandwidth is within this factor of its target. A batch does not wait for its slowest few.
 _CONVERGED = 0.3
+_NEAR_TARGET = 1.5
+_MOST_OF_BATCH = 0.9
 # The first sample expects this many rows for each coefficient beyond the quantile.
 _ROWS_IN_TAIL = 10
 # A fit to a sample is only a start, and is nearer the whole fit with this share of its rows left within the bandwidth.
@@ -26,6 +29,8 @@ _PILOT_SHARE = 0.01
 _ENOUGH_ROWS = 1000
 # This share of a sample, and of a band's width, is spread over all rows: a direction with none would be unbounded.
 _DEFENSIVE_SHARE = 0.25
+# A row with this chance of being drawn is always taken, which costs less than the noise of drawing it.
+_CERTAIN = 0.7
 _GOLDEN_RATIO = (1 + 5**0.5) / 2
 
 
@@ -87,6 +92,7 @@ def refine(X: Array, r: Array, q: float, length: Array, error: Array, counts: Ar
     distance = np.abs(r) / error
     band = max(_quantile(distance[:: n // _ENOUGH_ROWS + 1], size / (2 * n)), RESOLUTION)
     chance = band / np.maximum(distance, band, out=distance)
+    # The chance falls as the cube of the distance, so that most of the sample lies near the band.
     chance *= chance * chance
     chance += length * (_DEFENSIVE_SHARE * size / length.sum())
     rows, weight = _sample(chance, min(int(chance.sum()) + 1, 2 * size))
@@ -95,7 +101,7 @@ def refine(X: Array, r: Array, q: float, length: Array, error: Array, counts: Ar
     linear = (counts * slope) @ X - (weights * slope[rows]) @ near
     steps = _newton(near, r[rows], q, length[rows], weights, linear)
     moved = np.abs(steps @ near.T / error[rows]).max()
-    return steps, bool(moved < 2 * max(band, 10 * RESOLUTION))
+    return steps, bool(moved < 2 * band)
 
 
 def _sample(importance: Array, size: int) -> tuple[Array, Array]:
@@ -105,7 +111,7 @@ def _sample(importance: Array, size: int) -> tuple[Array, Array]:
     # An irrational rotation within the strata, so that periodic data cannot fall in step with the sample.
     strata = np.arange(size)
     drawn = total.searchsorted((strata + (strata + 1) * _GOLDEN_RATIO % 1) * spacing)
-    certain = importance >= 0.7 * spacing
+    certain = importance >= _CERTAIN * spacing
     rows = np.r_[np.flatnonzero(certain), drawn[~certain[drawn]]]
     return rows, np.where(certain[rows], 1, spacing / importance[rows])
 
@@ -148,17 +154,18 @@ def _newton(
             after = r - share * change
             # The fall of the loss per unit of step, in a form that one huge residual cannot drown.
             secant = (r + after) / (smooth + np.sqrt(after * after + h * h))
-            fall = np.vecdot(weights * change, secant) + np.vecdot(step, linear)
-            rising = fall < -1e-6 * h[:, 0]
+            rising = np.vecdot(weights * change, secant) + np.vecdot(step, linear) < 0
             if not rising.any():
                 break
             share[rising] *= _SHRINK
         r = after
         beta += share * step
+        # The bandwidth narrows with the quantile's standard error, but not below the rounding of the residuals.
         target = np.partition(np.abs(r), inside, axis=1)[:, inside, None] * np.sqrt(q * (1 - q))
         target = np.maximum(target, rounding(np.abs(beta).max(axis=1, keepdims=True), RESOLUTION * spread))
         decrement = np.vecdot(step, gradient)[:, None]
-        if np.mean((decrement < _CONVERGED * p * h * weights.mean()) & (h < 1.5 * target)) > 0.9:
+        converged = (decrement < _CONVERGED * p * h * weights.mean()) & (h < _NEAR_TARGET * target)
+        if converged.mean() > _MOST_OF_BATCH:
             break
         h = np.maximum(_SHRINK * h, target)
     return beta

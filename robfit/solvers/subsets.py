@@ -22,8 +22,11 @@ _NU = 0.5
 # The subsets and rows of the search for starts, which precedes most fits and so must cost less than one.
 _SUBSETS = 48
 _SUBSAMPLE = 300
-# Starts whose fitted values differ by fewer scales than this lead to one optimum.
+# Beyond this many columns few of those subsets are clean, so the work on them stops growing.
+_WIDE = 12
+# Starts whose fitted values differ by fewer scales than this lead to one optimum. Rough ones have larger scales.
 _DISTINCT = 2.5
+_DISTINCT_WHEN_ROUGH = 1.5
 # A subsample grows with p, so that its better half still determines the plane.
 _ROWS_PER_COLUMN = 15
 # Rows of more than this times the mean leverage are sampled more often, so that each rare level of a factor has a few.
@@ -33,8 +36,6 @@ _SINGULAR = 1e-9
 # The number of deterministic starts, and the weight in one of a row outside its half, which fixes what the half cannot.
 _DETERMINISTIC = 7
 _OUTSIDE = 1e-4
-# Each step towards an exact plane cuts the residuals of its rows to less than this share. Noise does not shrink so.
-_CONTRACTION = 0.7
 
 
 class Criterion(NamedTuple):
@@ -119,7 +120,8 @@ class Search:
 def elemental_planes(X: Array, y: Array, count: int) -> Array:
     """The planes, (count, p), through random subsets of p rows, which do not depend on the order of the rows.
 
-    Of the planes through a singular subset, the one with the shortest coefficients is taken.
+    Of the planes through a singular subset, the one with the shortest coefficients is taken. The plane for a nearly
+    singular one, of condition number above a thousand or so, can miss its rows by more than rounding.
 
     Examples
     --------
@@ -208,20 +210,19 @@ def _upper_half(values: Array) -> Array:
 def exact_plane(X: Array, y: Array, beta: Array, least: int, resolution: float) -> Array | None:
     """The plane near `beta` that holds at least `least` rows exactly, if there is one.
 
-    It is sought by the concentration steps of least trimmed squares (Rousseeuw and Van Driessen, 2006).
+    It is sought by a concentration step of least trimmed squares (Rousseeuw and Van Driessen, 2006).
     """
-    tolerance, before = rounding(y, resolution), np.inf
-    while True:
-        r = y - X @ beta
-        size = np.abs(r) / tolerance
-        width = np.partition(size, least - 1)[least - 1]
-        if width > max(_CONTRACTION * before, 1):
-            return None
-        near = size <= max(width, 1)
-        beta = beta + solve_ridged(gram(X.T, near), (near * r) @ X)
-        if width <= 1:
-            return beta if y[near].any() else np.zeros_like(beta)
-        before = width
+
+    def step_to(rows: Array, r: Array) -> Array:
+        return solve_ridged(gram(X.T, rows), (rows * r) @ X)
+
+    r = y - X @ beta
+    beta = beta + step_to(np.abs(r) <= np.partition(np.abs(r), least - 1)[least - 1], r)
+    r = y - X @ beta
+    on = np.abs(r) <= rounding(y, resolution)
+    if np.count_nonzero(on) < least:
+        return None
+    return beta + step_to(on, r) if y[on].any() else np.zeros_like(beta)
 
 
 # Counting n - p scales, as integrating out the coefficients does, stops a plane through few rows from winning.
@@ -255,14 +256,15 @@ def resistant_starts(X: Array, y: Array, most: int = 4, resolution: float = RESO
     [-10, 10]
     """
     n, p = X.shape
-    search, fits = explore(X, y, _HEAVY, min(_SUBSETS, 7000 // p**2 + 1), _SUBSAMPLE)
+    search, fits = explore(X, y, _HEAVY, int(np.ceil(_SUBSETS * min(1, _WIDE / p) ** 2)), _SUBSAMPLE)
     fits = search.improve(fits, 2)
     # The two kinds of start are ranked apart: a second optimum can rank below many rough versions of the first.
     beta, scale = (np.split(part, [_DETERMINISTIC]) for part in fits)
-    first = search.best(Fits(beta[0], scale[0]), _DETERMINISTIC, 1.5)
-    second = search.best(Fits(beta[1], scale[1]), most, 1.5)
+    first = search.best(Fits(beta[0], scale[0]), _DETERMINISTIC, _DISTINCT_WHEN_ROUGH)
+    second = search.best(Fits(beta[1], scale[1]), most, _DISTINCT_WHEN_ROUGH)
     fits = Fits(np.r_[first.beta, second.beta], np.r_[first.scale, second.scale])
     fits = search.best(search.improve(fits, 5), 2 * most, _DISTINCT)
+    # Rough versions of one optimum can take many steps to meet.
     for _ in range(3):
         if len(fits.scale) > 1:
             fits = search.best(search.improve(fits, 6), most, _DISTINCT)

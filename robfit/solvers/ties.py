@@ -46,7 +46,7 @@ def central_optimum(fit: Reduction) -> tuple[Array, bool]:
 
     if _positively_span(constraints(0)[0]):
         return beta, True
-    high = min(2 * np.abs(y).max(), _HIGH) * X.mean(axis=0)
+    high = _HIGH * X.mean(axis=0)
     targets = np.array([high - beta, -high - beta]) @ free
     count = len(beta)
     while True:

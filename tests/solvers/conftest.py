@@ -1,10 +1,13 @@
 """Whitened problems for the estimators that work on plain arrays."""
 
+from collections import Counter
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
+
+from robfit.solvers import lad, mm, smoothing, subsets, weighted
 
 ROOT = Path(__file__).parents[2]
 KINDS = [
@@ -159,3 +162,29 @@ def rare_levels():
     mean = x + 30 * np.sin(2 * level)
     y = mean + rng.normal(size=n) + 50 * (np.arange(n) % 5 == 4)
     return Whitened(np.c_[np.ones(n), np.eye(8)[level, 1:], x], y), mean
+
+
+@pytest.fixture
+def work(monkeypatch):
+    """Counts of linear programmes, their variables, rows summed into Gram matrices, and passes for a bisquare loss."""
+    counts = Counter()
+
+    def counted(function, amounts):
+        def call(*arguments):
+            counts.update(amounts(*arguments))
+            return function(*arguments)
+
+        return call
+
+    def batched_gram(X, batch):
+        return counted(weighted.batched_gram(X, batch), lambda weights: {"rows": weights.size})
+
+    def size(programmes):
+        return {"programmes": 1, "variables": sum(len(programme.cost) for programme in programmes)}
+
+    monkeypatch.setattr(lad, "_solve", counted(lad._solve, size))
+    monkeypatch.setattr(smoothing, "batched_gram", batched_gram)
+    monkeypatch.setattr(subsets, "batched_gram", batched_gram)
+    monkeypatch.setattr(mm, "gram", counted(mm.gram, lambda X, weight: {"rows": len(weight)}))
+    monkeypatch.setattr(mm, "bisquare_rho", counted(mm.bisquare_rho, lambda z, c: {"losses": 1}))
+    return counts

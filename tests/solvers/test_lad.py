@@ -127,3 +127,51 @@ def test_each_resample_is_exact_or_marked_as_singular(simulated, kind, n, q):
 def test_a_batch_of_singular_resamples(simulated):
     X, y = simulated("plain", 6, 3)
     assert np.isnan(solve_resamples(X, y, 0.5, np.array([[3, 3, 0, 0, 0, 0]]), np.zeros(3))).all()
+
+
+@pytest.mark.parametrize("q", [1e-8, 1e-7])
+@pytest.mark.parametrize("kind", ["plain", "skewed", "factor", "grid", "scaled rows"])
+def test_the_most_extreme_quantiles_are_certified(simulated, kind, q):
+    X, y = simulated(kind, 300, 8)
+    assert_certified(X, y, q, solve_quantile(X, y, q))
+
+
+@pytest.mark.parametrize(("n", "p"), [(6000, 20), (15_000, 5), (15_001, 3)])
+def test_a_binary_response_gets_each_groups_median(simulated, n, p):
+    X, y = simulated("binary", n, p)
+    medians = np.array([np.median(y[level::p]) for level in range(p)])
+    assert_allclose(X[:p] @ solve_quantile(X, y, 0.5).beta, medians, atol=1e-12)
+
+
+@pytest.mark.parametrize("n", [40, 3000])
+def test_resamples_of_a_binary_response_cross_the_gap(simulated, n):
+    X, y = simulated("binary", n, 3)
+    counts = np.random.default_rng(0).multinomial(n, np.full(n, 1 / n), size=20)
+    betas = solve_resamples(X, y, 0.5, counts, solve_quantile(X, y, 0.5).beta)
+    for count, beta in zip(counts, betas, strict=True):
+        groups = [np.repeat(y[level::3], count[level::3]) for level in range(3)]
+        expected = sum(np.abs(group - np.median(group)).sum() for group in groups) / 2
+        assert loss(X, y, 0.5, beta, count) == pytest.approx(expected, rel=1e-9)
+
+
+def test_a_gross_outlier_does_not_blur_the_choice_among_optima(whitened):
+    y = np.array([0.0, 1.0, 3.0, 1e15, 10.0, 11.0, 17.0, 18.0])
+    data = whitened(np.c_[np.ones(8), np.arange(8) // 4], y)
+    assert_allclose(data.coefficients(solve_quantile(data.X, data.y, 0.5).beta), [2, 12])
+
+
+@pytest.mark.parametrize("y", [[0.0, 1.0], [1.0, 0.0]])
+def test_optima_without_a_constant_in_the_design(y):
+    solution = solve_quantile(np.array([[1.0], [-1.0]]), np.array(y), 0.5)
+    assert not solution.unique
+    assert solution.beta == pytest.approx([0], abs=1e-12)
+
+
+def test_a_fit_that_cannot_be_certified_is_refused(simulated, monkeypatch, work):
+    def never(self, t, multipliers):
+        assert work["programmes"] < 1000
+        return False
+
+    monkeypatch.setattr("robfit.solvers.reduction.Reduction.accept", never)
+    with pytest.raises(RobfitError, match="could not be proved optimal"):
+        solve_quantile(*simulated("plain", 20, 2), 0.5)

@@ -1,9 +1,11 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from scipy.optimize import brentq
 
 from robfit.solvers.mm import (
     M_TUNING,
+    MM,
     S_TUNING,
     bisquare_curvature,
     bisquare_rho,
@@ -95,3 +97,67 @@ def test_a_start_leads_to_the_estimate_for_a_resample(simulated):
     rows = np.random.default_rng(0).integers(0, 400, 400)
     started, searched = solve_mm(X[rows], y[rows], solve_mm(X, y)), solve_mm(X[rows], y[rows])
     assert_allclose(started.beta, searched.beta, atol=1e-8)
+
+
+def m_scale(r, p):
+    return brentq(lambda s: bisquare_rho(r / s, S_TUNING).sum() - (len(r) - p) / 2, 1e-6, 1e6)
+
+
+def reweighted(X, y, beta):
+    """The scale that plain reweighted least squares reaches from `beta`."""
+    for _ in range(100):
+        r = y - X @ beta
+        scale = m_scale(r, len(beta))
+        root = np.sqrt(bisquare_weight(r / scale, S_TUNING))
+        beta = beta + np.linalg.lstsq(X * root[:, None], r * root)[0]
+    return scale
+
+
+@pytest.mark.parametrize(
+    ("how", "n", "p", "share"),
+    [
+        ("scattered leverage", 100, 5, 0.4),
+        ("below", 300, 25, 0.42),
+        ("leverage above", 300, 25, 0.42),
+    ],
+)
+def test_the_search_does_as_well_as_a_start_at_the_truth(contaminated, how, n, p, share):
+    data = contaminated(how, n, p, share)
+    clean = slice(int(share * n), None)
+    truth = np.linalg.lstsq(data.X[clean], data.y[clean])[0]
+    assert solve_mm(data.X, data.y).scale <= reweighted(data.X, data.y, truth) * (1 + 1e-6)
+
+
+def test_newton_steps_do_as_well_as_reweighting(simulated):
+    X, y = simulated("plain", 60, 4)
+    for beta in np.random.default_rng(0).normal(np.linalg.lstsq(X, y)[0], 0.1, (12, 4)):
+        assert solve_mm(X, y, MM(beta, 1.0, beta, True)).scale <= reweighted(X, y, beta) * (1 + 1e-6)
+
+
+@pytest.mark.parametrize(("n", "p", "scale"), [(200, 12, 1.343557229), (2001, 5, 1.574798863)])
+def test_unequal_spreads_reach_the_scale_of_a_long_search(simulated, n, p, scale):
+    # robustbase 0.95-0: lmrob.S with nResample = 20000, best.r.s = 50, fast.s.large.n = Inf and k.max = 2000.
+    assert solve_mm(*simulated("unequal spreads", n, p)).scale <= scale * (1 + 1e-5)
+
+
+def test_fits_of_equal_scale_are_not_chosen_by_rounding(simulated, rearranged):
+    X, y = simulated("unequal spreads", 30, 5)
+    other_X, other_y, rotation = rearranged(X, y)
+    assert_allclose(rotation @ solve_mm(other_X, other_y).beta, solve_mm(X, y).beta, atol=1e-7)
+
+
+def test_a_plane_through_zeros_has_coefficients_of_exactly_zero(simulated):
+    X, y = simulated("plain", 90, 4)
+    assert not solve_mm(X, np.where(np.arange(90) % 4 == 0, y, 0)).beta.any()
+
+
+def test_the_resolution_decides_what_is_exact(simulated):
+    X, y = simulated("mostly exact", 90, 4)
+    y = y + 1e-10 * np.sin(np.arange(90))
+    assert solve_mm(X, y).scale > 0
+    assert solve_mm(X, y, resolution=1e-9).scale == 0
+
+
+def test_a_descent_that_is_cut_short_says_so(simulated, monkeypatch):
+    monkeypatch.setattr("robfit.solvers.mm._MOST_STEPS", 1)
+    assert not solve_mm(*simulated("plain", 90, 4)).converged

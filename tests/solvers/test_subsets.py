@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from robfit.solvers.subsets import resistant_starts
+from robfit.solvers.subsets import elemental_planes, resistant_starts
 
 
 def planes(data):
@@ -13,7 +13,7 @@ def normal_design(rng, n, p):
     return np.c_[np.ones(n), rng.normal(size=(n, p - 1))]
 
 
-@pytest.mark.parametrize(("n", "p"), [(60, 1), (300, 3), (500, 50), (10_000, 10)])
+@pytest.mark.parametrize(("n", "p"), [(60, 1), (300, 3), (500, 50), (10_000, 10), (3000, 200)])
 def test_ordinary_data_give_one_start(whitened, n, p):
     rng = np.random.default_rng(0)
     X = normal_design(rng, n, p)
@@ -85,3 +85,60 @@ def test_row_order_and_basis_do_not_matter(simulated, rearranged, kind, n):
     for (beta, scale), (other_beta, other_scale) in pairs:
         assert_allclose(rotation @ other_beta, beta, atol=1e-3 * scale + 1e-12)
         assert other_scale == pytest.approx(scale, rel=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("how", "n", "p", "share"),
+    [
+        ("above", 300, 25, 0.42),
+        ("leverage above", 300, 25, 0.3),
+        ("scattered leverage", 300, 25, 0.3),
+        ("scattered leverage", 2000, 5, 0.45),
+    ],
+)
+def test_the_bulk_is_found_where_few_subsets_are_clean(contaminated, how, n, p, share):
+    assert any(np.abs(plane - 1).max() < 1 for plane in planes(contaminated(how, n, p, share)))
+
+
+@pytest.mark.parametrize(("how", "n", "p", "share"), [("above", 700, 10, 0.4), ("crossing", 150, 3, 0.45)])
+def test_the_smaller_group_gives_a_second_start(contaminated, how, n, p, share):
+    assert len(planes(contaminated(how, n, p, share))) > 1
+
+
+@pytest.mark.parametrize(("kind", "n", "p"), [("skewed", 3000, 4), ("exact", 90, 4)])
+def test_versions_of_one_optimum_are_merged(simulated, kind, n, p):
+    assert len(resistant_starts(*simulated(kind, n, p))) == 1
+
+
+def test_a_plane_through_few_rows_does_not_come_first(whitened):
+    for seed in range(10):
+        rng = np.random.default_rng(seed)
+        data = whitened(normal_design(rng, 40, 12), rng.normal(size=40))
+        assert resistant_starts(data.X, data.y)[0][1] * data.spread > 0.05
+
+
+@pytest.mark.parametrize(("n", "p"), [(60, 20), (36, 6), (100, 10)])
+def test_row_order_does_not_matter_in_a_balanced_design(simulated, rearranged, n, p):
+    X, y = simulated("factor", n, p)
+    other_X, other_y, rotation = rearranged(X, y)
+    first, second = ([beta for beta, _ in resistant_starts(*data)] for data in [(X, y), (other_X, other_y)])
+    assert_allclose(second @ rotation.T, first, atol=1e-4)
+
+
+@pytest.mark.parametrize(("n", "p"), [(30, 1), (50, 3), (20_000, 8)])
+def test_elemental_planes_hold_p_rows_in_any_row_order(simulated, rearranged, n, p):
+    X, y = simulated("plain", n, p)
+    found = elemental_planes(X, y, 40)
+    assert found.shape == (40, p)
+    # A few subsets are nearly singular.
+    assert np.mean(np.count_nonzero(np.abs(y - found @ X.T) < 1e-12, axis=1) == p) > 0.9
+    other_X, other_y, rotation = rearranged(X, y)
+    assert_allclose(elemental_planes(other_X, other_y, 40) @ rotation.T, found, atol=1e-9)
+
+
+def test_elemental_planes_of_a_factor_are_finite_and_meet_an_exact_plane(simulated):
+    X, y = simulated("factor", 90, 3)
+    y[:60] = X[:60] @ [1.0, 2.0, 3.0]
+    found = elemental_planes(X, y, 200)
+    assert np.abs(found).max() < 100
+    assert np.abs(found - [1, 2, 3]).max(axis=1).min() < 1e-14
