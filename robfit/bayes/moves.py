@@ -109,11 +109,11 @@ class HamiltonianMove(_Metropolis):
     def _trajectory(self, state: emcee.State, start: Array, start_force: Array) -> Array:
         """One update, from whitened positions and the force on them, which move with the state."""
         leaps = self.leaps
-        step = min(self.step, self.length / leaps) * self._jitter(len(start))
+        step: Array = self._jitter(len(start)) * min(self.step, self.length / leaps)
         cos, sin = np.cos(step), np.sin(step)
         position, momentum = start, self.rng.standard_normal(start.shape)
         energy = 0.5 * np.vecdot(momentum, momentum) - state.log_prob
-        momentum += step / 2 * start_force
+        momentum = momentum + step / 2 * start_force
         for leap in reversed(range(leaps)):
             position, momentum = cos * position + sin * momentum, cos * momentum - sin * position
             u = self.centre + position @ self.factor.T

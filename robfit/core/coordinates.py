@@ -7,9 +7,10 @@ import numpy as np
 from robfit.core.whitening import refuse_extreme
 from robfit.design.build import Design
 from robfit.numerics.arrays import Array
+from robfit.numerics.exact import RESOLUTION
 
-# A whitened residual carries this much rounding from the columns, and a few last digits of what was subtracted from y.
-_COLUMN_ROUNDING, _DIGITS = 2e-13, 1e-15
+# Beside the rounding from the columns, a residual carries the last few digits of what was subtracted from y.
+_DIGITS = 1e-15
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,4 +49,4 @@ def choose_coordinates(design: Design) -> Coordinates:
         refuse_extreme("the response", size)
     unit = np.broadcast_to(spread / root_weight, len(y))
     subtracted = abs(centre) + (0.0 if offset is None else np.abs(offset).max())
-    return Coordinates(centre, spread, unit, _COLUMN_ROUNDING + _DIGITS * subtracted / unit.min())
+    return Coordinates(centre, spread, unit, RESOLUTION + _DIGITS * subtracted / unit.min())

@@ -8,10 +8,12 @@ import numpy as np
 
 from robfit.families import Family
 from robfit.numerics.arrays import Array
+from robfit.numerics.exact import rounding
 from robfit.numerics.linear import least_squares
+from robfit.numerics.tiles import draw_budget
 from robfit.solvers.lad import Solution, solve_quantile
 from robfit.solvers.smoothing import approximate_quantile
-from robfit.solvers.subsets import resistant_starts
+from robfit.solvers.subsets import elemental_planes, resistant_starts
 
 # Enough elemental planes to meet a fifth of the rows in a simple regression.
 _ELEMENTAL_PLANES = 500
@@ -34,7 +36,7 @@ class Planes:
     @property
     def rounding(self) -> Array:
         """For each row, the largest residual that is only rounding error."""
-        return self.resolution + 2e-14 * np.abs(self.y)
+        return rounding(self.y, self.resolution)
 
     def holds(self, beta: Array) -> Array:
         """Which rows the plane with these coefficients fits exactly."""
@@ -56,7 +58,7 @@ class Planes:
     def quantile(self, q: float, start: Array | None = None) -> Solution:
         """The exact regression quantile, which is sought from `start` the first time."""
         if q not in self._quantiles:
-            self._quantiles[q] = solve_quantile(self.X, self.y, q, start)
+            self._quantiles[q] = solve_quantile(self.X, self.y, q, start, self.resolution)
         return self._quantiles[q]
 
     @cached_property
@@ -77,12 +79,13 @@ class Planes:
     @cached_property
     def resistant(self) -> list[Array]:
         """The distinct planes through the bulk of the rows, where the likelihood can have several maxima."""
-        return [] if self.family.convex else [beta for beta, _ in resistant_starts(*self.pulled_in)]
+        if self.family.convex:
+            return []
+        return [beta for beta, _ in resistant_starts(*self.pulled_in, resolution=self.resolution)]
 
     @cached_property
     def elemental(self) -> Array:
         """Planes through p rows each, drawn at random, whatever the order of the rows."""
-        n, p = self.X.shape
-        count = int(np.clip(5e6 / (n + p**3), 20, _ELEMENTAL_PLANES))
-        rows = np.argsort(self.y, kind="stable")[np.random.default_rng(0).integers(n, size=(count, p))]
-        return (np.linalg.pinv(self.X[rows]) @ self.y[rows, None])[..., 0]
+        return elemental_planes(
+            self.X, self.y, min(draw_budget(len(self.y) + self.X.shape[1] ** 3, 20), _ELEMENTAL_PLANES)
+        )

@@ -13,11 +13,12 @@ from robfit.inference.collapse import EXACT_FIT, ties_reason
 from robfit.inference.covariance import Covariance, sandwich
 from robfit.inference.curvature import floored, smoothed
 from robfit.numerics.arrays import Array
-from robfit.numerics.linear import gram, least_squares, made_positive
+from robfit.numerics.linear import gram, made_positive
 from robfit.solvers import mm
 from robfit.solvers.engines import HUBER_TUNING, huber
+from robfit.solvers.subsets import exact_plane
 
-# The MAD only creeps towards zero when most rows lie on one plane. Below this, that plane is looked for.
+# The MAD only creeps towards zero when most rows lie on one plane. Below this, it is taken to be on its way.
 CREEPING_SCALE = 1e-4
 
 
@@ -92,12 +93,9 @@ class Huber(MEstimate):
     def _solve(self) -> Estimate:
         planes = self.problem.planes
         beta, scale, converged = huber(planes.X, planes.y, planes.pilot)
-        if scale < CREEPING_SCALE:
-            residual = planes.y - planes.X @ beta
-            near = np.abs(residual) <= np.median(np.abs(residual))
-            plane = beta + least_squares(planes.X[near].T, residual[near])
-            if 2 * planes.holds(plane).sum() > sum(planes.X.shape):
-                beta, scale = plane, 0.0
+        plane = exact_plane(planes.X, planes.y, beta, sum(planes.X.shape) // 2 + 1, planes.resolution)
+        if plane is not None and scale < CREEPING_SCALE:
+            beta, scale = plane, 0.0
         return Estimate(np.append(beta, np.log(scale)), converged=converged)
 
     def refit(self, estimate: Estimate, resample: Likelihood) -> Array:
@@ -128,9 +126,9 @@ class MM(MEstimate):
 
     def _solve(self) -> Estimate:
         planes = self.problem.planes
-        solution = mm.solve_mm(*planes.pulled_in)
+        solution = mm.solve_mm(*planes.pulled_in, resolution=planes.resolution)
         if planes.shrink is not None:
-            solution = mm.solve_mm(planes.X, planes.y, solution)
+            solution = mm.solve_mm(planes.X, planes.y, solution, planes.resolution)
         theta = np.append(solution.beta, np.log(solution.scale))
         return Estimate(theta, converged=solution.converged, s_beta=solution.s_beta)
 
@@ -140,7 +138,7 @@ class MM(MEstimate):
         start = mm.MM(
             beta=estimate.theta[:-1], scale=np.exp(estimate.theta[-1]), s_beta=estimate.s_beta, converged=True
         )
-        solution = mm.solve_mm(X.T, y, start)
+        solution = mm.solve_mm(X.T, y, start, self.problem.planes.resolution)
         return np.append(solution.beta, np.log(solution.scale or np.nan))
 
     def weight(self, z: Array, *shape: Array) -> Array:

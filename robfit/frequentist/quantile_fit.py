@@ -150,6 +150,6 @@ class QuantileFit(Estimator):
         if not self.problem.likelihood.scale.constant:
             return super().refit_all(estimate, counts)
         X, y = self.problem.planes.X, self.problem.planes.y
-        beta = solve_resamples(X, y, self.family.q, counts, estimate.theta[:-1])
+        beta = solve_resamples(X, y, self.family.q, counts, estimate.theta[:-1], self.problem.planes.resolution)
         loss = self.family.log_density(np.zeros(1)) - self.family.log_density(y - beta @ X.T)
         return np.column_stack([beta, np.log(np.vecdot(counts, loss) / counts.sum(axis=1))])
