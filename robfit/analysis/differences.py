@@ -12,9 +12,8 @@ _SENSITIVE = 0.1
 
 
 def depends_on_prior(posterior: Posterior) -> pd.Series:
-    """Which parameters move with the priors. A flat prior on log σ leaves nothing to choose."""
-    informative = any(not posterior.prior(name).flat for name in posterior.parameter_names)
-    return (posterior.prior_sensitivity().abs() > _SENSITIVE) & informative
+    """Which parameters move with the priors."""
+    return posterior.prior_sensitivity().abs() > _SENSITIVE
 
 
 @numerics()

@@ -28,8 +28,16 @@ _ISOLATED, _STRONG_SCALE_LEVEL = 1e-6, 0.001
 _ROWS_PER_COEFFICIENT = 6
 # A flagged row beyond this Mahalanobis contour of the others is a leverage point.
 _LEVERAGE_LEVEL = 0.01
-# Steps of Fisher scoring for the log-linear scale, and rounds of refitting the mean with it.
-_SCORING_STEPS, _ROUNDS = 6, 2
+# Steps of Fisher scoring for the log-linear scale. Each moves it by a factor of e at most.
+_SCORING_STEPS = 6
+# An unweighted fit carries the noise of the wide rows into the narrow ones, so their scale is fitted twice.
+_ROUNDS = 2
+# A row with this leverage fits itself, and says nothing of the scale.
+_SELF_FITTING = 0.99
+# With this leverage on the kept rows, they do not predict a row at all, as when its whole level is set aside.
+_UNDETERMINED = 1e6
+# A response is a tie if more rows share it than both this number and this share; fewer do so by chance.
+_MOST_BY_CHANCE, _SHARE_BY_CHANCE = 3, 0.1
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,8 +90,6 @@ def screen(start: Result) -> Screening:
     X, n = design.location.matrix.T, len(residual)
     root = np.ones(n) if design.weights is None else np.sqrt(design.weights)
     Q = np.linalg.qr((X * root).T)[0].T
-    # In units of the largest residual, squares neither overflow nor vanish.
-    root /= np.abs(residual * root).max() or 1.0
     r, rounding = residual * root, start.rounding * root
     columns = _scale_columns(X, start.fitted())
     ranks = [pd.Series(x).rank().to_numpy() for x in columns]
@@ -106,7 +112,7 @@ def _untied(y: Array, r: Array, rounding: Array) -> Array:
     """All but the rows near the fit that share a common response, which would shrink the scale to nothing."""
     _, value, counts = np.unique(y, return_inverse=True, return_counts=True)
     near = np.abs(r) <= np.median(np.abs(r)) + rounding
-    return ~(near & (counts[value] > max(3, len(y) / 10)))
+    return ~(near & (counts[value] > max(_MOST_BY_CHANCE, _SHARE_BY_CHANCE * len(y))))
 
 
 def _take_back(data: _Regression, kept: Array) -> tuple[Array, _Tests]:
@@ -124,16 +130,14 @@ def _test_rows(data: _Regression, kept: Array) -> _Tests:
     used = kept & data.untied
     df = used.sum() - p
     error, h = _residuals(data.Q, data.r, kept), leverage(data.Q, kept)
-    if df < 1:
-        return _Tests(error, np.zeros(n), np.ones(n))
-    off_plane = np.abs(error) > data.rounding * np.sqrt(1 + h)
+    # The fit spreads the rounding error of its largest row over all of them.
+    off_plane = (np.abs(error) > data.rounding[kept].max()) & (h < _UNDETERMINED)
     # An exact fit has no scale to divide by, and any row off it is infinitely far.
     if not off_plane[used].any():
         return _Tests(error, np.where(off_plane, error * np.inf, 0), np.where(off_plane, 0.0, 1.0))
     scale = np.sqrt(np.sum(error[used] ** 2) / df)
     z, row_df = error / (scale * np.sqrt(1 + h)), np.full(n, df)
-    # A row that fits itself says nothing of the scale.
-    used = used & (h < 0.99)
+    used = used & (h < _SELF_FITTING)
     size = np.abs(error) / np.sqrt(np.where(kept, np.abs(1 - h), 1 + h))
     constant_scale = _glejser(data.ranks, size, used)
     # Setting the large errors aside hides a varying scale, so they get a vote too, capped in size.
@@ -141,23 +145,22 @@ def _test_rows(data: _Regression, kept: Array) -> _Tests:
     if min(constant_scale, with_suspects) < _SCALE_LEVEL:
         trusted = (h * kept.sum() < special.chdtri(p, _ISOLATED)) | (constant_scale < _STRONG_SCALE_LEVEL)
         for _ in range(_ROUNDS):
-            scales = _scales(data.Z, np.abs(error) / np.sqrt(np.abs(1 - h)), used)
-            weight = kept / scales**2
-            error, h = _residuals(data.Q, data.r, weight), leverage(data.Q, weight) / scales**2
+            scales = _scales(data.Z, np.abs(error) / np.sqrt(np.abs(1 - h)), used & (h < _SELF_FITTING))
+            error, h = _residuals(data.Q, data.r, kept / scales**2), leverage(data.Q, kept / scales**2) / scales**2
         z = np.where(trusted, error / (scales * np.sqrt(1 + h)), z)
         row_df = np.where(trusted, np.minimum(df, _scale_df(data.Z, used)), df)
-    p_value, far = np.ones(n), np.abs(z) > 2
+    # Within the normal's bound, Student's adjusted p-value is 1 too, and costs far more to compute.
+    p_value, far = np.ones(n), np.abs(z) > -special.ndtri(0.5 / n)
     p_value[far] = np.minimum(1, 2 * n * special.stdtr(row_df[far], -np.abs(z[far])))
     return _Tests(error, z, p_value, constant_scale)
 
 
 def _glejser(ranks: Array, size: Array, used: Array) -> float:
     """The p-value of Glejser's test, on the predictors' ranks so that one remote row cannot decide it."""
-    m, k = used.sum(), len(ranks)
-    if k < 2 or m < k + 3:
+    if len(ranks) == 1:
         return 1.0
     unexplained = _residuals(ranks, np.where(used, size, 0), used)[used]
-    return float(special.chdtrc(k - 1, m * (1 - unexplained.var() / size[used].var())))
+    return float(special.chdtrc(len(ranks) - 1, used.sum() * (1 - unexplained.var() / size[used].var())))
 
 
 def _scales(Z: Array, size: Array, used: Array) -> Array:
@@ -169,7 +172,7 @@ def _scales(Z: Array, size: Array, used: Array) -> Array:
         step = score - _residuals(Z, score, used)
         curved *= np.exp(step / max(1, np.abs(step[used]).max()))
     # Beyond the kept rows the scale may go on growing, but not exponentially.
-    curved = np.clip(curved, max(curved[used].min(), 1e-6), curved[used].max())
+    curved = np.clip(curved, curved[used].min(), curved[used].max())
     straight = size - _residuals(Z, size, used / curved**2)
     return unit * np.sqrt(np.pi / 2) * np.maximum(curved, straight)
 
@@ -196,7 +199,7 @@ def _scale_columns(X: Array, fitted: Array) -> list[Array]:
 
 def _basis(columns: list[Array], n: int) -> Array:
     """An orthonormal basis for the columns and a constant."""
-    return linalg.orth(np.column_stack([np.ones(n), *((x - x.mean()) / x.std() for x in columns)]), 1e-5).T
+    return linalg.orth(np.column_stack([np.ones(n), *((x - x.mean()) / x.std() for x in columns)])).T
 
 
 def _remote(design: Design, kept: Array) -> Array:

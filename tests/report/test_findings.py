@@ -111,8 +111,18 @@ def test_the_gap_is_the_pull_of_a_conjugate_prior():
     priors = {"Intercept": stats.norm(0, 0.1), "sigma": stats.norm(1, 0.001)}
     row = rf.compare("y ~ 1", {"y": y}, families=["normal"], priors=priors, seed=1).differences().iloc[0]
     assert row.prior_pull == pytest.approx(-0.2 / 0.0707, rel=0.06)
-    assert abs(row["skew"]) < 4 * row.mc_error and row.gap == pytest.approx(row.prior_pull + row["skew"])
+    assert abs(row["skew"]) < 4 * row.mc_error and row.gap == pytest.approx(-0.2 / 0.0707, rel=0.06)
     assert row.width_ratio == pytest.approx(0.707, abs=0.05) and row.depends_on_prior
+
+
+def test_under_flat_priors_the_gap_in_sigma_is_all_skew():
+    # With 20 rows whose squares sum to 20 the MLE is 1, and σ² is inverse gamma, so σ is a generalised gamma.
+    y = stats.zscore(np.random.default_rng(8).standard_normal(20))
+    sigma = stats.gengamma(19 / 2, -2, scale=np.sqrt(20 / 2))
+    row = rf.compare("y ~ 1", {"y": y}, families=["normal"], seed=1).differences().iloc[1]
+    assert row.mle == pytest.approx(1)
+    for column in ("gap", "skew"):
+        assert row[column] == pytest.approx((sigma.mean() - 1) / sigma.std(), abs=4 * row.mc_error)
 
 
 def test_flat_priors_do_not_pull(planted):

@@ -1,0 +1,96 @@
+"""The thresholds behind a report's findings and tables."""
+
+from types import SimpleNamespace
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+
+import robfit as rf
+from robfit.analysis.evidence import all_about, scale_trend, spread
+
+QUICK = {"seed": 1, "ess": 400}
+OUTLIERS = rf.datasets.load("outliers")
+
+
+@pytest.mark.parametrize(
+    ("estimates", "errors", "material"),
+    [
+        ([1, 2], [0.4, 0.4], True),
+        ([1, 2], [0.6, 0.6], False),
+        ([1, 1.05], [0.001, 0.001], False),
+        ([1, 1.5, 2], [0.2, 5, 5], True),
+    ],
+)
+def test_a_material_change(estimates, errors, material):
+    assert (spread(pd.DataFrame({"estimate": estimates, "std_error": errors})) > 1) == material
+
+
+def test_one_number_stands_for_estimates_within_a_quarter():
+    rows = pd.DataFrame({"estimate": [0.8, 1.2]})
+    assert all_about(rows, 1) and not all_about(rows, 0.9)
+
+
+def trend(t_values, cluster=None):
+    """The trend of a model of 1,000 rows whose scale terms have these t statistics."""
+    table = pd.DataFrame({"part": "scale", "term": list(t_values), "estimate": t_values.values(), "std_error": 1.0})
+    result = SimpleNamespace(tidy=lambda errors: table, design=SimpleNamespace(y=np.zeros(1000), cluster=cluster))
+    return scale_trend(SimpleNamespace(results=[("model", result)], screening=SimpleNamespace(rows=[])))
+
+
+def test_a_scale_term_is_tested_among_its_fellows():
+    # t = 2.7 has p = 0.007.
+    assert trend({"Intercept": 0, "a": 2.7}).varies
+    assert not trend({"Intercept": 0, "a": 2.7, "b": 0}).varies
+
+
+def test_a_scale_term_has_the_df_of_the_clusters():
+    # On 4 degrees of freedom, p = 0.01 is at t = 4.604.
+    cluster = np.arange(1000) % 5
+    assert trend({"Intercept": 0, "a": 4.7}, cluster).varies
+    assert not trend({"Intercept": 0, "a": 4.5}, cluster).varies
+
+
+def test_a_scale_without_an_intercept_shows_no_trend():
+    assert trend({"g[a]": 9, "g[b]": 9}) is None
+
+
+def test_tails_are_heavy_when_both_approaches_put_nu_under_30():
+    report = rf.compare("y ~ x", OUTLIERS, families=["student_t"], priors={"nu": stats.uniform(40, 10)}, **QUICK)
+    assert "The tails may be heavy" in " ".join(report.findings)
+
+
+@pytest.mark.parametrize(("precision", "matters"), [(1, False), (4, True)])
+def test_a_prior_matters_from_a_tenth_of_an_sd(precision, matters):
+    # The mean is 100 / (100 + precision), so doubling the prior's power moves it by 0.07 or 0.26 SDs.
+    y = 1 + stats.zscore(np.random.default_rng(1).standard_normal(100))
+    priors = {"Intercept": stats.norm(0, precision**-0.5)}
+    row = rf.compare("y ~ 1", {"y": y}, families=["normal"], priors=priors, seed=1).differences().iloc[0]
+    assert row.prior_sensitivity < 0 and row.depends_on_prior == matters
+
+
+@pytest.mark.parametrize("priors", [None, {"sigma": "flat"}])
+def test_flat_priors_never_matter(priors):
+    report = rf.compare("y ~ x", OUTLIERS[:7], families=["normal", "laplace"], priors=priors, seed=1)
+    assert not report.differences().depends_on_prior.any()
+
+
+def test_a_row_that_one_model_cannot_predict_leaves_every_score():
+    data = OUTLIERS[:30].assign(d=np.arange(30) == 3)
+    report = rf.compare({"plain": rf.Model("y ~ x"), "dummy": rf.Model("y ~ x + d")}, data, **QUICK)
+    assert report.ranking().elpd_loo["plain"] == pytest.approx(report.posteriors["plain"].loo().elpd.drop(3).sum())
+
+
+def test_pareto_k_comes_from_the_normal_model():
+    report = rf.compare("y ~ x", OUTLIERS, families=["student_t", "normal"], **QUICK)
+    assert report.outliers().pareto_k.tolist() == report.posteriors["normal"].loo().pareto_k[60:].tolist()
+
+
+def test_any_heavy_tail_gives_weights():
+    class Cauchy(rf.Family):
+        def log_density(self, z):
+            return -np.log(np.pi * (1 + z**2))
+
+    own, built_in = (rf.compare("y ~ x", OUTLIERS, families=[f], only="frequentist") for f in (Cauchy(), "student_t:1"))
+    assert own.outliers().em_weight.tolist() == pytest.approx(built_in.outliers().em_weight.tolist(), rel=1e-3)
