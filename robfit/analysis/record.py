@@ -17,8 +17,13 @@ KINDS = ("model", "robust")
 
 
 def has_sigma(result: Result) -> bool:
-    """Whether a result's scale is one σ. Otherwise its scale's parameters are coefficients of the log scale."""
+    """Whether a result's scale is one σ."""
     return result.parameter_names[len(result.params)] == "sigma"
+
+
+def has_log_scale(result: Result) -> bool:
+    """Whether the parameters of a result's scale are coefficients of its logarithm."""
+    return result.parameter_names[len(result.params)].startswith("scale|")
 
 
 @dataclass(frozen=True, eq=False)

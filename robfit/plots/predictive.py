@@ -12,7 +12,6 @@ from robfit.plots.marks import say_empty, silverman, smooth_density
 from robfit.plots.request import Entry, Request
 from robfit.plots.style import GREY, INK, LOOKS, Sheet, sheet, shorten
 from robfit.results.posterior import Posterior
-from robfit.results.prior_draws import draw_from_priors
 
 _OBSERVED: dict[str, Any] = {"color": INK, "linewidth": 1.7, "zorder": 3}
 
@@ -64,14 +63,14 @@ def _window(y: Array, bandwidth: float) -> tuple[float, float]:
 
 def _prior(page: Sheet, axes: Axes, posterior: Posterior, draws: int) -> None:
     """Distribution functions, since the densities of prior draws differ in height by orders of magnitude."""
-    priors, design, title = posterior.model.priors, posterior.design, "Prior predictive"
+    model, design, title = posterior.model, posterior.design, "Prior predictive"
     if posterior.priors["median"].isna().any():
-        priors, title = "weak", "Prior predictive, weak priors"
+        model, title = model.replace(priors="weak"), "Prior predictive, weak priors"
         page.note(
             "Flat priors give no predictions, so priors='weak', which is scaled to the data, stands in for all of "
             "a model's priors where the title says so."
         )
-    simulated = draw_from_priors(posterior.problem, priors, draws, 0).responses.to_numpy()
+    simulated = model.sample_prior(posterior.problem, draws=draws, seed=0).responses.to_numpy()
     u = np.linspace(0, 1, 101)
     defined = simulated[np.isfinite(simulated).all(axis=1)]
     if len(defined) < len(simulated):

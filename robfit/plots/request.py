@@ -7,7 +7,7 @@ from typing import Any
 
 import pandas as pd
 
-from robfit.analysis.record import Comparison, has_sigma
+from robfit.analysis.record import Comparison, has_log_scale
 from robfit.errors import RobfitError, check_choice, listing
 from robfit.inputs.design import Design
 from robfit.results.base import Result
@@ -50,7 +50,7 @@ class Entry:
     def is_signed(self, name: str) -> bool:
         """Whether a parameter is a coefficient, rather than σ or a shape."""
         part = self.table.part[name]
-        return part == "location" or (part == "scale" and not has_sigma(self.first))
+        return part == "location" or (part == "scale" and has_log_scale(self.first))
 
     def shape(self) -> list[float]:
         """The family's shape parameters: the fit's estimates, or else the posterior medians."""

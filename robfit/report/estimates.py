@@ -40,15 +40,15 @@ def term_title(part: str, term: str, logged: bool) -> str:
     return f"log scale: {term}" if part == "scale" and logged else term
 
 
-def side_by_side(tidy: pd.DataFrame, labels: Mapping[str, str], constant: set[str]) -> Grid:
+def side_by_side(tidy: pd.DataFrame, labels: Mapping[str, str], logged: set[str]) -> Grid:
     """For each term, a row per model with each approach's estimate and its two intervals.
 
-    `labels` gives the models' names as shown, and `constant` holds those whose scale is one sigma.
+    `labels` gives the models' names as shown, and `logged` holds those with coefficients of the log scale.
     """
     approaches = [approach for approach in _CENTRES if (tidy.approach == approach).any()]
     terms: dict[tuple[str, str], list[Any]] = {}
     for row in tidy.itertuples():
-        terms.setdefault((row.part, term_title(row.part, row.term, row.model not in constant)), []).append(row)
+        terms.setdefault((row.part, term_title(row.part, row.term, row.model in logged)), []).append(row)
     wide, narrow = [], []
     for (_, title), rows in sorted(terms.items(), key=lambda item: item[0][0] == "shape"):
         place, found = place_for(rows), {(row.model, row.approach, row.errors): row for row in rows}

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from robfit.analysis.record import KINDS, Comparison, has_sigma
+from robfit.analysis.record import KINDS, Comparison, has_log_scale
 from robfit.errors import RobfitError, check_choice
 from robfit.report.document import Cell, Grid, Group, Section
 from robfit.report.estimates import place_for, term_title
@@ -69,7 +69,7 @@ def paper_table(
     found: dict[str, dict[int, Any]] = {}
     for j, result in enumerate(results):
         for name, row in zip(result.parameter_names, result.tidy(comparison.level, errors).itertuples(), strict=True):
-            title = term_title(row.part, row.term, not has_sigma(result))
+            title = term_title(row.part, row.term, has_log_scale(result))
             if row.part != "location" and title in coefficients:
                 title = f"{row.part}: {title}"
             found.setdefault(title, {})[j] = row

@@ -9,7 +9,7 @@ import pandas as pd
 from robfit.analysis.differences import difference_table
 from robfit.analysis.outliers import outlier_table
 from robfit.analysis.ranking import RankedGroup
-from robfit.analysis.record import KINDS, Comparison, has_sigma
+from robfit.analysis.record import KINDS, Comparison, has_log_scale
 from robfit.errors import listing
 from robfit.model import Model
 from robfit.report.document import Cell, Document, Grid, Group, Interval, Section
@@ -28,20 +28,20 @@ def report_document(comparison: Comparison, *, with_differences: bool) -> Docume
     tidy = comparison.tidy
     formulas = list(dict.fromkeys(model.formula for model in comparison.models.values()))
     labels = {label: _with_target(label, model) for label, model in comparison.models.items()}
-    constant = {label for label, result in comparison.results if has_sigma(result)}
+    logged = {label for label, result in comparison.results if has_log_scale(result)}
     location = tidy.part == "location"
     sections = [
         Section("Findings", findings(comparison), plots=["fit"]),
         Section(
             "Coefficients",
-            grid=side_by_side(tidy[location], labels, constant),
+            grid=side_by_side(tidy[location], labels, logged),
             caption="A model-based interval trusts the model's errors; a robust one does not.",
             plots=["coefficients", "quantiles"],
         ),
-        Section("Scale and shape", grid=side_by_side(tidy[~location], labels, constant), plots=["nu"]),
+        Section("Scale and shape", grid=side_by_side(tidy[~location], labels, logged), plots=["nu"]),
         _ranking(comparison.ranking),
         _outliers(outlier_table(comparison)),
-        _differences(difference_table(comparison), constant) if with_differences and comparison.both_ways else None,
+        _differences(difference_table(comparison), logged) if with_differences and comparison.both_ways else None,
         _methods(comparison, with_formula=len(formulas) > 1),
         _priors(comparison.posteriors),
         Section("Notes", notes(comparison)),
@@ -55,7 +55,7 @@ def report_document(comparison: Comparison, *, with_differences: bool) -> Docume
 def result_document(result: Result, level: float = 0.95) -> Document:
     """What one fit or posterior prints."""
     model, summary = result.model, result.glance()
-    grid = in_full([result.tidy(level, kind) for kind in KINDS], result.approach, logged=not has_sigma(result))
+    grid = in_full([result.tidy(level, kind) for kind in KINDS], result.approach, logged=has_log_scale(result))
     methods = [f"{kind} errors: {label}" for kind in KINDS if (label := result.describe_errors(kind))]
     scores = [
         f"{name} {number(summary[key], -1)}"
@@ -128,13 +128,13 @@ def _outliers(table: pd.DataFrame) -> Section | None:
     return Section("Flagged rows", grid=grid, caption=caption, plots=["outliers", "weights"])
 
 
-def _differences(table: pd.DataFrame, constant: set[str]) -> Section:
+def _differences(table: pd.DataFrame, logged: set[str]) -> Section:
     names = {"gap": "gap", "prior_pull": "prior's pull", "skew": "skew", "mc_error": "Monte Carlo error"}
     names |= {"width_ratio": "width ratio", "prior_sensitivity": "sensitivity"}
     groups: dict[str, list[list[Cell]]] = {}
     for row in table.itertuples():
         numbers = [f"{value:z.2f}".replace("nan", MISSING) for value in (getattr(row, name) for name in names)]
-        title = term_title(row.part, row.term, row.model not in constant)
+        title = term_title(row.part, row.term, row.model in logged)
         groups.setdefault(row.model, []).append([title, *numbers, "yes" if row.depends_on_prior else ""])
     grid = Grid(["", *names.values(), "prior matters"], "lrrrrrrl", [Group(*item) for item in groups.items()])
     caption = (
