@@ -17,15 +17,15 @@ _MATERIAL = 0.5
 
 
 def resistant_model(model: Model) -> Model:
-    """The MM-estimator of a model's mean."""
-    return model.replace(family="mm", scale=None, priors=None)
+    """The MM-estimator of a model's formula, without any parts that a subclass of `Model` would put in."""
+    return Model(model.formula, family="mm", weights=model.weights, cluster=model.cluster, reference=model.reference)
 
 
 def disagreeing(comparison: Comparison, mm: Model, resistant: Fit) -> list[str]:
     """The labels that are far from the fit of `mm`, if that is reason to show it beside them; else none."""
-    # Other quantiles and other formulas are meant to lie elsewhere.
-    models = {k: model for k, model in comparison.models.items() if model.family.q == 0.5}
-    peers = [(k, r) for k, r in comparison.results if k in models and resistant_model(models[k]) == mm]
+    # Other quantiles, other formulas and other forms of the mean are meant to lie elsewhere.
+    peers = [(k, r) for k, r in comparison.results if r.model.family.q == 0.5 and resistant_model(r.model) == mm]
+    peers = [(k, r) for k, r in peers if r.params.index.equals(resistant.params.index)]
     # A varying scale can absorb bad leverage rows by widening there, which hides the disagreement.
     peers = [(k, r) for k, r in peers if has_sigma(r)] or peers
     # A posterior may be far only because of its prior.

@@ -55,7 +55,7 @@ def test_a_plane_of_ties_is_no_disagreement():
 
 def test_other_quantiles_and_formulas_are_not_compared():
     models = {"ols": rf.Model(STARS), "upper": rf.Model(STARS, family="quantile:0.9")}
-    models["square"] = rf.Model("log.light ~ I(log.Te^2)")
+    models["twice"] = rf.Model("I(2 * log.light) ~ log.Te")
     report = rf.compare(models, rf.datasets.load("stars"), only="frequentist")
     assert "MM fit disagrees with ols, as" in " ".join(report.notes)
 
@@ -64,3 +64,11 @@ def test_the_note_names_the_fits_with_a_constant_scale():
     models = {"ols": rf.Model(STARS), "varying": rf.Model(STARS, scale="~ I(log.Te > 4.45)")}
     report = rf.compare(models, rf.datasets.load("stars"), seed=1, ess=200)
     assert "MM fit disagrees with ols, as" in " ".join(report.notes)
+
+
+def test_the_check_leaves_out_the_parts_of_a_subclass():
+    class Own(rf.Model):
+        pass
+
+    report = rf.compare({"own": Own(STARS)}, rf.datasets.load("stars"), only="frequentist")
+    assert type(report.resistant.model) is rf.Model and "mm" in report.fits
