@@ -12,7 +12,6 @@ from robfit.errors import RobfitError
 from robfit.plots.marks import band, smooth_density
 from robfit.plots.request import Entry, Request, location_names, parameter_table, slopes
 from robfit.plots.style import BAYESIAN, FREQUENTIST, SMALL, log_axis, same_limits, sheet, shorten
-from robfit.results.terms import as_list
 
 _CHAIN_COLOURS = ("#003B5C", BAYESIAN.colour, "#56B4E9", "#009E73")
 _MOST_STEPS = 200
@@ -73,7 +72,7 @@ def pairs(request: Request) -> Figure:
     """One posterior's margins and pairs, with the frequentist estimate. By default, the model with most shapes."""
     if request.named and len(request.entries) > 1:
         raise RobfitError(f"it shows one model at a time; choose one, as in models={request.entries[0].label!r}")
-    wanted = as_list(request.terms)
+    wanted = request.terms or []
     entry = max(request.entries, key=lambda e: (sum(name in wanted for name in e.table.index), len(e.family.shapes)))
     assert entry.posterior is not None
     draws, parts = entry.posterior.draws, entry.table.part

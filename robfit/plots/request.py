@@ -13,7 +13,7 @@ from robfit.inputs.design import Design
 from robfit.results.base import Result
 from robfit.results.fit import Fit
 from robfit.results.posterior import Posterior
-from robfit.results.terms import choose, term_columns, without_intercept
+from robfit.results.terms import as_list, choose, term_columns, without_intercept
 
 
 @dataclass(frozen=True)
@@ -69,7 +69,7 @@ class Request:
     level: float
     #: Whether the user chose the models.
     named: bool
-    terms: Any
+    terms: list[Any] | None
     x: str | None
     ax: Any
 
@@ -129,7 +129,8 @@ def request_for(source: Any, models: object = None, terms: object = None, x: Any
     else:
         raise RobfitError(f"plots are made from a report, a fit or a posterior, not {type(source).__name__}")
     chosen = list(entries) if models is None else choose("models", models, entries, {})
-    return Request([entries[label] for label in chosen], comparison, level, models is not None, terms, x, ax)
+    wanted = None if terms is None else as_list(terms)
+    return Request([entries[label] for label in chosen], comparison, level, models is not None, wanted, x, ax)
 
 
 def parameter_table(result: Result, level: float, errors: str | None = None) -> pd.DataFrame:
