@@ -41,7 +41,7 @@ def _is_far(resistant: Fit, other: Result) -> bool:
     design, n, p = resistant.design, len(resistant.design.y), len(resistant.params)
     scale = resistant.tidy(errors="model").estimate.iloc[p]
     # A plane through a response that most rows share tells of the ties, and not of outliers.
-    if not scale > 0 and 2 * len(np.unique(design.y)) < n + p:
+    if not scale > 0 and 2 * len(np.unique(design.net_response)) < n + p:
         return False
     shift, slopes = other.fitted() - resistant.fitted(), slice(None)
     # Skewed errors move intercepts apart harmlessly, so they count only when there is nothing else.

@@ -93,7 +93,7 @@ def screen(start: Result) -> Screening:
     r, rounding = residual * root, start.rounding * root
     columns = _scale_columns(X, start.fitted())
     ranks = [pd.Series(x).rank().to_numpy() for x in columns]
-    data = _Regression(Q, r, rounding, _untied(design.y, r, rounding), _basis(columns, n), _basis(ranks, n))
+    data = _Regression(Q, r, rounding, _untied(design.net_response, r, rounding), _basis(columns, n), _basis(ranks, n))
 
     size = np.sort(np.abs(r[data.untied]))
     # The fit may pass through p rows, so the median is of the others.
@@ -109,7 +109,7 @@ def screen(start: Result) -> Screening:
 
 
 def _untied(y: Array, r: Array, rounding: Array) -> Array:
-    """All but the rows near the fit that share a common response, which would shrink the scale to nothing."""
+    """All but the rows near the fit that share a common value of y, which would shrink the scale to nothing."""
     _, value, counts = np.unique(y, return_inverse=True, return_counts=True)
     near = np.abs(r) <= np.median(np.abs(r)) + rounding
     return ~(near & (counts[value] > max(_MOST_BY_CHANCE, _SHARE_BY_CHANCE * len(y))))
