@@ -6,8 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from robfit.bayes.loo import total_score
 from robfit.numerics.arrays import Array
-from robfit.results.posterior import Posterior, total_score
+from robfit.results.posterior import Posterior
 
 #: A lead in elpd below this is too small to matter, however precisely it is known.
 LEAST_LEAD = 4
