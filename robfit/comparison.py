@@ -12,6 +12,7 @@ from robfit.analysis.breakdown import disagreeing, resistant_model
 from robfit.analysis.ranking import rank
 from robfit.analysis.record import Comparison
 from robfit.analysis.screening import screen
+from robfit.analysis.spread import ROWS_PER_SCALE_COEFFICIENT
 from robfit.bayes.priors import resolve_priors
 from robfit.core.prior import PriorOptions, check_priors
 from robfit.core.problem import Problem
@@ -28,8 +29,6 @@ from robfit.results.terms import as_list
 _APPROACHES = ("frequentist", "bayesian")
 _STANDARD = ("normal", "student_t", "laplace")
 _NORMAL_SCALE = "normal_scale"
-# On fewer rows than this, a scale formula can close in on a few of them, and its likelihood has spurious maxima.
-_ROWS_PER_SCALE_COEFFICIENT = 10
 
 _T = TypeVar("_T")
 
@@ -200,7 +199,7 @@ def _normal_scale(base: Model, frame: pd.DataFrame, keep: Array) -> Model:
     if terms is None:
         raise RobfitError("too few rows: a term in the scale needs five or more, and five at each of its levels")
     n, size = terms.matrix.shape
-    needed = _ROWS_PER_SCALE_COEFFICIENT * size
+    needed = ROWS_PER_SCALE_COEFFICIENT * size
     if n < needed:
         raise RobfitError(f"its {size} scale coefficients need {needed} rows, and there are {n}")
     return model
@@ -271,7 +270,7 @@ def _with_resistant(comparison: Comparison, mm: Model, *, as_fit: bool) -> Compa
     others = listing(disagreeing(comparison, mm, resistant))
     if not others:
         return comparison
-    why = f"the high-breakdown MM fit disagrees with {others}, as happens when a few rows steer a fit"
+    why = f"the high-breakdown MM fit disagrees with {others}, as happens when a few rows or a curve steer a fit"
     if not as_fit:
         return replace(comparison, remarks=[*remarks, f"Fit family 'mm' as well: {why}."])
     label = "mm"

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -29,6 +30,27 @@ class RankedGroup:
     responses: list[str]
     #: The positions of the rows left out of every score; empty unless some model could have scored one of them.
     left_out: Array
+
+
+class Lead(NamedTuple):
+    """One model's elpd minus another's, with its standard error."""
+
+    gap: float
+    error: float
+    #: The rows that each give a lead that matters, if they make most of an error that leaves the gap unclear.
+    decisive: Array
+    #: The gap and its error on the other rows.
+    rest: tuple[float, float]
+
+    @property
+    def clear(self) -> bool:
+        """Whether the first model wins, on all rows or without those that favour it most."""
+        return self.rest[0] > 0 and is_clear(*self.rest)
+
+    @property
+    def level(self) -> bool:
+        """Whether neither model wins, even on a few rows."""
+        return not (is_clear(self.gap, self.error) or len(self.decisive))
 
 
 def is_clear(gap: float, error: float) -> bool:
@@ -78,10 +100,17 @@ def ranking_table(groups: list[RankedGroup]) -> pd.DataFrame:
     return table[table.group.duplicated(keep=False)]
 
 
-def difference(groups: list[RankedGroup], first: str, second: str) -> tuple[float, float] | None:
-    """One model's elpd minus another's, with its standard error; None unless they are comparable."""
-    for group in groups:
-        if first in group.elpd and second in group.elpd:
-            gap = total_score((group.elpd[first] - group.elpd[second]).to_numpy(), group.cluster)
-            return None if np.isnan(gap).any() else gap
-    return None
+def lead(groups: list[RankedGroup], first: str, second: str) -> Lead | None:
+    """The lead of one model over another; None unless they are comparable."""
+    group = next((group for group in groups if first in group.elpd and second in group.elpd), None)
+    if group is None:
+        return None
+    gaps = (group.elpd[first] - group.elpd[second]).to_numpy()
+    gap, error = total_score(gaps, group.cluster)
+    if np.isnan([gap, error]).any():
+        return None
+    # A sum that one row dominates is about one standard error from zero, however large that row is.
+    large = gaps >= LEAST_LEAD
+    if gap < LEAST_LEAD or is_clear(gap, error) or 2 * np.sum(gaps[large] ** 2) < np.nansum(gaps**2):
+        return Lead(gap, error, np.array([], int), (gap, error))
+    return Lead(gap, error, np.flatnonzero(large), total_score(np.where(large, np.nan, gaps), group.cluster))

@@ -5,6 +5,7 @@ from functools import cached_property
 
 import pandas as pd
 
+from robfit.analysis.patterns import Patterns, patterns
 from robfit.analysis.ranking import RankedGroup
 from robfit.analysis.screening import Screening
 from robfit.model import Model
@@ -40,6 +41,8 @@ class Comparison:
     ranking: list[RankedGroup]
     #: What `compare` has to say of the models that it left out or added.
     remarks: list[str]
+    #: The parameters that the user asked about, by name; None for all.
+    terms: list[str] | None = None
 
     @property
     def results(self) -> list[tuple[str, Result]]:
@@ -58,6 +61,11 @@ class Comparison:
         results = self.results
         tables = {(label, r.approach): pd.concat(r.tidy(self.level, kind) for kind in KINDS) for label, r in results}
         return pd.concat(tables, names=["model", "approach"]).reset_index(["model", "approach"]).reset_index(drop=True)
+
+    @cached_property
+    def patterns(self) -> Patterns:
+        """Curvature, serial correlation and skew in the residuals of the formula that was screened."""
+        return patterns(self.screening)
 
     def glance(self) -> pd.DataFrame:
         """Every result's `glance` as a row."""

@@ -1,6 +1,6 @@
 """The outlier rule: set suspect rows aside, then take back each one that the rest can explain.
 
-Designs are held as (columns, rows).
+The rule is run under a constant scale and under one that may vary. Designs are held as (columns, rows).
 """
 
 from dataclasses import dataclass
@@ -36,8 +36,12 @@ _ROUNDS = 2
 _SELF_FITTING = 0.99
 # With this leverage on the kept rows, they do not predict a row at all, as when its whole level is set aside.
 _UNDETERMINED = 1e6
+# An added column that leaves less than this outside the design is in it already.
+_ALIASED = 1e-8
 # A response is a tie if more rows share it than both this number and this share; fewer do so by chance.
 _MOST_BY_CHANCE, _SHARE_BY_CHANCE = 3, 0.1
+# A wide scale throws rows to both sides, and seldom this many to one side while the others look even at this level.
+_GROUP, _EVEN_LEVEL = 3, 0.05
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,6 +57,9 @@ class Screening:
     remote: Array
     #: The p-value of a constant scale among the other rows.
     constant_scale: float
+    #: The rows that a constant scale flags and a varying one excuses. They are among `rows` if `masked`.
+    disputed: Array
+    masked: bool
 
 
 class _Regression(NamedTuple):
@@ -86,26 +93,53 @@ def exact_residuals(result: Result) -> Array:
 @numerics()
 def screen(start: Result) -> Screening:
     """Flag rows, starting from the residuals of a high-breakdown fit."""
-    design, residual = start.design, exact_residuals(start)
-    X, n = design.location.matrix.T, len(residual)
+    return _screen(start, start.design.location.matrix.T, exact_residuals(start))
+
+
+@numerics()
+def screen_with(screening: Screening, extra: Array) -> Screening:
+    """Flag rows afresh with more columns in the mean, starting from the rows that were not flagged."""
+    start = screening.start
+    Q, residual = np.linalg.qr(start.design.location.matrix)[0], exact_residuals(start)
+    X = linalg.orth(np.column_stack([Q, linalg.orth(extra.T)]), rcond=_ALIASED).T
+    kept = np.ones(len(residual), bool)
+    kept[screening.rows] = False
+    return _screen(start, X, _residuals(X, residual, kept))
+
+
+def _screen(start: Result, X: Array, residual: Array) -> Screening:
+    design, n = start.design, len(residual)
     root = np.ones(n) if design.weights is None else np.sqrt(design.weights)
     Q = np.linalg.qr((X * root).T)[0].T
     r, rounding = residual * root, start.rounding * root
-    columns = _scale_columns(X, start.fitted())
+    columns = _scale_columns(design.location.matrix.T, start.fitted())
     ranks = [pd.Series(x).rank().to_numpy() for x in columns]
     data = _Regression(Q, r, rounding, _untied(design.net_response, r, rounding), _basis(columns, n), _basis(ranks, n))
 
     size = np.sort(np.abs(r[data.untied]))
     # The fit may pass through p rows, so the median is of the others.
     median = size[min((len(size) + len(X)) // 2, len(size) - 1)] if len(size) else np.inf
-    kept, tests = _take_back(data, np.abs(r) <= _SUSPECT * median / special.ndtri(0.75))
+    trusted = np.abs(r) <= _SUSPECT * median / special.ndtri(0.75)
+    kept, tests = _take_back(data, trusted, may_vary=True)
     # Where the scale varies, a row in the narrow part may only now stand out.
     if (kept & (tests.p_value < 1)).any():
-        kept, tests = _take_back(data, kept & (tests.p_value >= 1))
+        kept, tests = _take_back(data, kept & (tests.p_value >= 1), may_vary=True)
+    kept_if_constant, if_constant = _take_back(data, trusted, may_vary=False)
+    disputed = np.flatnonzero(kept & ~kept_if_constant)
+    masked = len(disputed) > 0 and _is_group(if_constant, ~kept_if_constant)
+    if masked:
+        kept, tests = kept_if_constant, if_constant
     rows = np.flatnonzero(~kept)
     expected = (design.y - tests.error / root)[rows]
     remote = _remote(design, kept)[rows]
-    return Screening(start, rows, expected, tests.z[rows], tests.p_value[rows], remote, tests.constant_scale)
+    z, p_value = tests.z[rows], tests.p_value[rows]
+    return Screening(start, rows, expected, z, p_value, remote, tests.constant_scale, disputed, masked)
+
+
+def _is_group(tests: _Tests, flagged: Array) -> bool:
+    """Whether several flagged rows lie to one side of rows whose scale is constant, and so only pass for a scale."""
+    z = tests.z[flagged]
+    return bool(max(np.sum(z > 0), np.sum(z < 0)) >= _GROUP and tests.constant_scale > _EVEN_LEVEL)
 
 
 def _untied(y: Array, r: Array, rounding: Array) -> Array:
@@ -115,17 +149,17 @@ def _untied(y: Array, r: Array, rounding: Array) -> Array:
     return ~(near & (counts[value] > max(_MOST_BY_CHANCE, _SHARE_BY_CHANCE * len(y))))
 
 
-def _take_back(data: _Regression, kept: Array) -> tuple[Array, _Tests]:
+def _take_back(data: _Regression, kept: Array, *, may_vary: bool) -> tuple[Array, _Tests]:
     """Grow `kept` until every other row is significantly far."""
     while True:
-        tests = _test_rows(data, kept)
+        tests = _test_rows(data, kept, may_vary)
         back = ~kept & ~(tests.p_value < _FAMILY_LEVEL)
         if not back.any():
             return kept, tests
         kept = kept | back
 
 
-def _test_rows(data: _Regression, kept: Array) -> _Tests:
+def _test_rows(data: _Regression, kept: Array, may_vary: bool) -> _Tests:
     p, n = data.Q.shape
     used = kept & data.untied
     df = used.sum() - p
@@ -141,8 +175,8 @@ def _test_rows(data: _Regression, kept: Array) -> _Tests:
     size = np.abs(error) / np.sqrt(np.where(kept, np.abs(1 - h), 1 + h))
     constant_scale = _glejser(data.ranks, size, used)
     # Setting the large errors aside hides a varying scale, so they get a vote too, capped in size.
-    with_suspects = _glejser(data.ranks, np.minimum(size, 2 * _SUSPECT * scale), used | ~kept)
-    if min(constant_scale, with_suspects) < _SCALE_LEVEL:
+    capped = np.minimum(size, 2 * _SUSPECT * scale)
+    if may_vary and min(constant_scale, _glejser(data.ranks, capped, used | ~kept)) < _SCALE_LEVEL:
         trusted = (h * kept.sum() < special.chdtri(p, _ISOLATED)) | (constant_scale < _STRONG_SCALE_LEVEL)
         for _ in range(_ROUNDS):
             scales = _scales(data.Z, np.abs(error) / np.sqrt(np.abs(1 - h)), used & (h < _SELF_FITTING))

@@ -41,3 +41,8 @@ def p_value(p: float) -> str:
     if isnan(p):
         return ""
     return f"<{_SMALLEST_P:g}" if p < _SMALLEST_P else f"{p:.1e}" if p < 1e-3 else f"{p:#.3g}"
+
+
+def elpd_lead(gap: float, error: float) -> str:
+    """The size of a difference in elpd, with its standard error."""
+    return f"{number(abs(gap), -1)} elpd, SE {number(error, -1)}"

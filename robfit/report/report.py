@@ -6,11 +6,13 @@ from typing import Any
 
 import pandas as pd
 
+from robfit.analysis.checks import run_checks
 from robfit.analysis.differences import difference_table
 from robfit.analysis.outliers import outlier_table
 from robfit.analysis.ranking import ranking_table
 from robfit.analysis.record import Comparison
 from robfit.errors import RobfitError, check_choice
+from robfit.report.checks import check_table
 from robfit.report.document import Document
 from robfit.report.findings import findings
 from robfit.report.notes import notes
@@ -63,6 +65,22 @@ class Report:
                 "the ranking needs posteriors, and this report has none; drop only='frequentist', or see notes"
             )
         return ranking_table(self.comparison.ranking)
+
+    def checks(self) -> pd.DataFrame:
+        """What the data show against the models' assumptions. The findings are written from this.
+
+        The index holds those of "curvature", "skew", "scale", "tails", "outliers", "serial", "pile_up",
+        "few_clusters" and "crossing" that apply. `found` is the verdict, which asks for size as well as significance;
+        `p_value` is NaN where there is no test; and `detail` says it in words, with what to try next.
+
+        Examples
+        --------
+        >>> import robfit as rf
+        >>> checks = rf.compare("y ~ x", rf.datasets.load("outliers"), only="frequentist").checks()
+        >>> checks.index[checks.found].tolist()
+        ['tails', 'outliers']
+        """
+        return check_table(self.comparison, run_checks(self.comparison))
 
     def outliers(self) -> pd.DataFrame:
         """The rows that the rest cannot explain, even with a scale that varies, on the input's index.

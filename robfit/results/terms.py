@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from robfit.design.build import Design
+from robfit.design.expressions import variables
 from robfit.errors import check_choice
 
 
@@ -14,6 +15,13 @@ def term_columns(models: Iterable[tuple[Design, Sequence[str]]]) -> dict[str, li
         for term, positions in design.location.groups.items():
             columns.setdefault(term, []).extend(names[j] for j in positions)
     return columns
+
+
+def term_variables(design: Design) -> dict[str, set[str]]:
+    """The data's columns that each term of the mean uses."""
+    side = design.location.recipe.side
+    uses = {side.term_name(term): {v.name for k in term for v in variables(side.atoms[k].node)} for term in side.terms}
+    return {term: uses[term] for term in design.location.groups}
 
 
 def as_list(value: Any) -> list[Any]:
