@@ -10,7 +10,7 @@ import numpy as np
 import robfit as rf
 
 SEED = 2027
-SIZES = [(20, 1), (30, 3), (50, 1), (100, 1), (100, 5), (1000, 5)]
+SIZES = [(20, 1), (30, 3), (50, 1), (60, 1), (100, 1), (100, 5), (1000, 5)]
 
 
 def uniform(rng, n, p):
@@ -41,6 +41,11 @@ def planted(rng, x):
     return normal(rng, x) + 8 * (np.arange(len(x)) % 20 == 0)
 
 
+def at_one_end(rng, x):
+    """The three rows with the largest x are moved by six standard deviations."""
+    return normal(rng, x) + 6 * (x >= np.sort(x)[-3])
+
+
 CASES = {
     "normal": (uniform, normal),
     "normal, SD 1 + x/2": (uniform, lambda rng, x: (1 + x / 2) * normal(rng, x)),
@@ -48,6 +53,7 @@ CASES = {
     "normal, SD x, skewed x": (skewed, lambda rng, x: x * normal(rng, x)),
     "t with 3 df": (uniform, lambda rng, x: rng.standard_t(3, len(x))),
     "5% moved by 8 SD": (uniform, planted),
+    "3 at one end moved by 6 SD": (uniform, at_one_end),
     "10% bad leverage": (with_remote_rows, off_the_plane),
 }
 
@@ -61,8 +67,8 @@ def rates(case, n, p, repeats):
         # The check leaves the scale model out of account, so it need not be fitted.
         report = rf.compare("y ~ X", data, families=["normal", "student_t", "laplace"], only="frequentist")
         flagged = report.outliers().index
-        step = {planted: 20, off_the_plane: 10}.get(errors)
-        found = set(range(0, n, step)) <= set(flagged) if step else len(flagged) > 0
+        moved = {planted: range(0, n, 20), off_the_plane: range(0, n, 10), at_one_end: np.argsort(X[:, 0])[-3:]}
+        found = set(moved[errors]) <= set(flagged) if errors in moved else len(flagged) > 0
         counts += [found, "mm" in report.fits]
     return 100 * counts / repeats
 

@@ -26,12 +26,14 @@ class Patterns(NamedTuple):
     skew: Skew | None = None
     #: The outlier rule about the curve, if one was found.
     curved: Screening | None = None
+    #: The flagged rows that this curve can account for.
+    on_curve: Array | tuple[()] = ()
 
 
 @numerics()
 def patterns(screening: Screening) -> Patterns:
     """Test the rows that are not flagged."""
-    sample, start, design = unflagged(screening), screening.start, screening.start.design
+    sample, design = unflagged(screening), screening.start.design
     if sample is None:
         return Patterns()
     axes = predictor_axes(design, sample.rows)
@@ -48,15 +50,27 @@ def patterns(screening: Screening) -> Patterns:
     # Correlated errors wander like a curve, so their correlation is measured about one.
     wander = serial(without_curves(ordered), sample.X) if has_order else None
     bend = curvature(sample, straight, axes, wander.correlation if wander and wander.correlation >= MATERIAL else 0)
-    fit, curved = straight, None
+    fit, about_curve = straight, Patterns()
     if bend and bend.found:
         fit = without_curves([bend.axis])
         if is_sorted(bend.axis.x) and np.median(fit.scale) < _NOISELESS * np.median(straight.scale):
             has_order = False
-        on_all_rows = [*predictor_axes(design, slice(None)), Axis("", design.net_response - exact_residuals(start))]
-        curved = screen_with(screening, free_curve(next(a for a in on_all_rows if a.source == bend.axis.source)))
+        about_curve = _about_curve(screening, bend.axis)
     z = fit.z + _dither(sample, design.y[sample.rows]) / fit.scale
-    return Patterns(bend, serial(fit, sample.X) if has_order else None, skew(z, fit.df, sample.cluster), curved)
+    in_order = serial(fit, sample.X) if has_order else None
+    return about_curve._replace(curvature=bend, serial=in_order, skew=skew(z, fit.df, sample.cluster))
+
+
+def _about_curve(screening: Screening, bent: Axis) -> Patterns:
+    """Screen the rows again, with a curve along an axis of the rows that are not flagged."""
+    start = screening.start
+    axes = [*predictor_axes(start.design, slice(None)), Axis("", start.design.net_response - exact_residuals(start))]
+    axis = next(axis for axis in axes if axis.source == bent.source)
+    curved = screen_with(screening, free_curve(axis))
+    # A curve can bend to meet any row that is far from the rest, and then that is no excuse.
+    kept, x = np.delete(axis.x, screening.rows), axis.x[screening.rows]
+    near = np.abs(x - np.clip(x, kept.min(), kept.max())) <= np.ptp(kept)
+    return Patterns(curved=curved, on_curve=np.setdiff1d(screening.rows[near], curved.rows))
 
 
 def _dither(sample: Sample, y: Array) -> Array:

@@ -8,6 +8,7 @@ from scipy import special, stats
 
 from robfit.analysis.ranking import Lead, lead
 from robfit.analysis.record import Comparison, has_sigma
+from robfit.analysis.screening import Screening, exact_residuals
 from robfit.analysis.working import FEWEST_DF, LEVEL, basis
 from robfit.numerics.linear import is_one
 from robfit.numerics.runtime import numerics
@@ -32,6 +33,8 @@ class Scale(NamedTuple):
     terms: pd.DataFrame
     #: Whether it predicts clearly better than the same model with a constant scale.
     predicts: bool
+    #: Whether it shows a varying scale that the residuals bear out.
+    borne_out: bool
 
 
 class Tails(NamedTuple):
@@ -52,7 +55,7 @@ class Tails(NamedTuple):
 
 
 def scale(comparison: Comparison) -> Scale | None:
-    """None if no model has a varying scale and there is no predictor for one to follow."""
+    """None if no model has a varying scale, and there is no predictor or no error to show one."""
     screening, curved = comparison.screening, comparison.patterns.curved
     # A curve can hide a varying scale, as well as make one.
     among_rest = min(screening.constant_scale, curved.constant_scale if curved else 1)
@@ -60,19 +63,31 @@ def scale(comparison: Comparison) -> Scale | None:
         terms = scale_terms(result)
         if terms.empty:
             continue
-        clear, flagged = terms[terms.p_value < LEVEL], len(screening.rows) > 0
         constant = {k: lead(comparison.ranking, label, k) for k, r in comparison.results if has_sigma(r)}
         beaten = [k for k, own in constant.items() if own and own.clear]
-        predicts = _twin(comparison, label, scale=None) in beaten
         best = bool(beaten) and all(own is None or own.clear for own in constant.values())
-        # Flagged rows can both make a trend and hide one, so then the other rows decide.
-        p_value = among_rest if flagged else terms.p_value.min()
-        in_model = predicts or not clear.empty
-        found = best or (p_value < (_SECOND_LEVEL if in_model else LEVEL) if flagged else in_model)
-        return Scale(found, p_value, label, clear, predicts or best)
-    if not screening.start.design.location.groups:
+        predicts, clear = best or _twin(comparison, label, scale=None) in beaten, terms[terms.p_value < LEVEL]
+        shown, p_value = predicts or not clear.empty, terms.p_value.min()
+        if not (len(screening.rows) or _is_crowded(result)):
+            return Scale(shown, p_value, label, clear, predicts, borne_out=shown)
+        # Flagged rows can make a trend or hide one, and so can a mean that all but interpolates. The rest decide.
+        borne_out = best or (shown and among_rest < _SECOND_LEVEL and _same_direction(result, screening))
+        return Scale(borne_out or among_rest < LEVEL, among_rest, label, clear, predicts, borne_out)
+    if not screening.start.design.location.groups or not np.delete(exact_residuals(screening.start), screening.rows).any():
         return None
-    return Scale(among_rest < LEVEL, among_rest, "", pd.DataFrame(), predicts=False)
+    return Scale(among_rest < LEVEL, among_rest, "", pd.DataFrame(), predicts=False, borne_out=False)
+
+
+def _is_crowded(result: Result) -> bool:
+    """Whether there are so few rows for each coefficient that a likelihood gains by passing through some."""
+    n, p = result.design.location.matrix.shape
+    return n < ROWS_PER_SCALE_COEFFICIENT * p
+
+
+def _same_direction(result: Result, screening: Screening) -> bool:
+    """Whether the rows that are not flagged have larger errors where a model's scale is larger."""
+    columns = pd.DataFrame({"scale": result.augment().scale.to_numpy(), "size": np.abs(exact_residuals(screening.start))})
+    return bool(columns.drop(screening.rows).corr("spearman").iloc[0, 1] > 0)
 
 
 def scale_terms(result: Result) -> pd.DataFrame:
@@ -102,7 +117,7 @@ def tails(comparison: Comparison) -> Tails | None:
     ahead, p_value = lead(comparison.ranking, nu.model, normal), kurtosis_test(result)
     low, low_both_ways = nu.upper < _HEAVY_NU, rows.upper[rows.model == nu.model].max() < _HEAVY_NU
     # With few rows for each coefficient the likelihood leans to heavy tails, so the residuals must agree.
-    borne_out = p_value < _SECOND_LEVEL or len(comparison.screening.rows) > 0
+    borne_out = p_value < (LEVEL if _is_crowded(result) else _SECOND_LEVEL) or len(comparison.screening.rows) > 0
     found = bool(borne_out and (low or (ahead and ahead.clear)))
     return Tails(found, p_value, nu, floor, low, low_both_ways, normal, ahead)
 

@@ -43,9 +43,8 @@ class _Writer:
         self.comparison, self.checks = comparison, checks
         self.start = comparison.screening.start
         self.design, self.curved = self.start.design, comparison.patterns.curved if checks.curvature else None
-        rows = comparison.screening.rows
-        #: Which flagged rows are still flagged about any curve that was found.
-        self.standing = np.isin(rows, self.curved.rows if self.curved else rows)
+        #: Which flagged rows no curve accounts for.
+        self.standing = ~np.isin(comparison.screening.rows, comparison.patterns.on_curve if self.curved else ())
 
     def _under(self) -> str:
         """The formula that was checked, where the report has several."""
@@ -59,7 +58,7 @@ class _Writer:
 
     def _scale_option(self) -> str:
         scale = self.checks.scale
-        if scale is None or scale.terms.empty:
+        if scale is None or not scale.borne_out or scale.terms.empty:
             return advice.scale_option(self.design)
         return advice.scale_option(dict(self.comparison.results)[scale.label].design, scale.terms.term)
 
@@ -95,14 +94,15 @@ class _Writer:
     def scale(self, scale: Scale) -> str:
         label = scale.label
         if not scale.found:
-            if not scale.terms.empty:
-                return f"In {label} the scale {self._changes(scale)}, but that may be the work of the flagged rows."
-            if scale.predicts:
-                return f"In {label} a varying scale helps prediction, but that may be the work of the flagged rows."
-            return f"There is no clear sign that the scale varies{f' ({label})' if label else ''}."
-        if not scale.terms.empty:
+            if scale.terms.empty and not scale.predicts:
+                return f"There is no clear sign that the scale varies{f' ({label})' if label else ''}."
+            shows = "a varying scale helps prediction" if scale.terms.empty else f"the scale {self._changes(scale)}"
+            if self.checks.outliers.found:
+                return f"In {label} {shows}, but that may be the work of the flagged rows."
+            return f"In {label} {shows}, but the least-squares residuals do not bear that out."
+        if scale.borne_out and not scale.terms.empty:
             claim = f"The scale {self._changes(scale)}, according to {label}"
-        elif scale.predicts:
+        elif scale.borne_out:
             claim = f"The scale varies: {label} predicts better for it, though no one term stands out"
         else:
             among = " among the rows that are not flagged" if self.checks.outliers.found else ""
@@ -142,7 +142,7 @@ class _Writer:
             alike = f"{row.model} and {tails.normal} cannot be told apart in prediction ({gap})"
         if tails.found or tails.low or (ahead and not ahead.level and ahead.gap > 0):
             return self._low_nu(tails, nu, alike)
-        if len(screening.rows) or (len(screening.disputed) and not self._causes("scale")):
+        if len(screening.rows) or (len(screening.disputed) and not self._causes(*_CAUSES)):
             return f"Some rows lie far out for normal errors, but the weight of the tails is unsettled: {nu}."
         return f"There is no clear sign of heavy tails: {nu}" + (f", and {alike}." if alike else ".")
 
@@ -182,7 +182,7 @@ class _Writer:
                 what = f"One row is a {kind}" if len(rows) == 1 else f"{len(rows):,} rows are {kind}s"
                 sentences.append(f"{what}{self._under()}: {self.design.name_rows(rows)}.")
         if self.curved:
-            sentences.append("That holds about a curve too.")
+            sentences.append("The curve does not account for that.")
         if not self.standing.all():
             sentences.append(self._excused("the curve", screening.rows[~self.standing]))
         remedy = 'Check the data there; family "student_t" gives such rows little weight.'

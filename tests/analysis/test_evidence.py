@@ -8,7 +8,8 @@ import pytest
 from scipy import stats
 
 import robfit as rf
-from robfit.analysis.evidence import all_about, scale_trend, spread
+from robfit.analysis.coefficients import round_value, spread
+from robfit.analysis.spread import scale_terms
 
 QUICK = {"seed": 1, "ess": 400}
 OUTLIERS = rf.datasets.load("outliers")
@@ -27,33 +28,40 @@ def test_a_material_change(estimates, errors, material):
     assert (spread(pd.DataFrame({"estimate": estimates, "std_error": errors})) > 1) == material
 
 
-def test_one_number_stands_for_estimates_within_a_quarter():
-    rows = pd.DataFrame({"estimate": [0.8, 1.2]})
-    assert all_about(rows, 1) and not all_about(rows, 0.9)
+@pytest.mark.parametrize(
+    ("estimates", "place", "value"),
+    [([0.8, 1.2], 0, 1), ([0.623, 0.66], -1, 0.64), ([0.623, 0.71], -1, 0.7), ([0.698, 0.699], -1, 0.7)],
+)
+def test_a_round_number_lies_among_the_estimates(estimates, place, value):
+    assert round_value(pd.Series(estimates), place)[0] == value
 
 
-def trend(t_values, cluster=None):
-    """The trend of a model of 1,000 rows whose scale terms have these t statistics."""
+def test_no_number_stands_for_estimates_more_than_a_quarter_away():
+    assert round_value(pd.Series([0.7, 1.3]), 0) is None
+
+
+def varies(t_values, cluster=None):
+    """Whether any of these t statistics of a scale's terms, on 1,000 rows, has an adjusted p-value under 0.01."""
     table = pd.DataFrame({"part": "scale", "term": list(t_values), "estimate": t_values.values(), "std_error": 1.0})
     result = SimpleNamespace(tidy=lambda errors: table, design=SimpleNamespace(y=np.zeros(1000), cluster=cluster))
-    return scale_trend(SimpleNamespace(results=[("model", result)], screening=SimpleNamespace(rows=[])))
+    return any(row.p_value < 0.01 for row in scale_terms(result).itertuples())
 
 
 def test_a_scale_term_is_tested_among_its_fellows():
     # t = 2.7 has p = 0.007.
-    assert trend({"Intercept": 0, "a": 2.7}).varies
-    assert not trend({"Intercept": 0, "a": 2.7, "b": 0}).varies
+    assert varies({"Intercept": 0, "a": 2.7})
+    assert not varies({"Intercept": 0, "a": 2.7, "b": 0})
 
 
 def test_a_scale_term_has_the_df_of_the_clusters():
     # On 4 degrees of freedom, p = 0.01 is at t = 4.604.
     cluster = np.arange(1000) % 5
-    assert trend({"Intercept": 0, "a": 4.7}, cluster).varies
-    assert not trend({"Intercept": 0, "a": 4.5}, cluster).varies
+    assert varies({"Intercept": 0, "a": 4.7}, cluster)
+    assert not varies({"Intercept": 0, "a": 4.5}, cluster)
 
 
 def test_a_scale_without_an_intercept_shows_no_trend():
-    assert trend({"g[a]": 9, "g[b]": 9}) is None
+    assert not varies({"g[a]": 9, "g[b]": 9})
 
 
 def test_tails_are_heavy_when_both_approaches_put_nu_under_30():

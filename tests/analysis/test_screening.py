@@ -36,6 +36,11 @@ def masking(rng):
     return X, *moved(noise(rng, X), list(range(0, 40, 5)), 12)
 
 
+def group_at_one_end(rng):
+    X = np.sort(uniform(rng, 60), axis=0)
+    return X, *moved(noise(rng, X), [57, 58, 59], 6)
+
+
 def constant_scale(rng):
     X = uniform(rng, 30, 3)
     return X, *moved(noise(rng, X), [0, 20], 10)
@@ -150,6 +155,7 @@ def exact_beside_a_large_row(rng):
 # Each case, the number of data sets, and how many of them may be judged wrongly.
 CASES = {
     masking: (30, 6),
+    group_at_one_end: (30, 7),
     constant_scale: (30, 11),
     clean: (30, 3),
     exponential_scale: (10, 1),
@@ -179,6 +185,15 @@ def test_the_planted_rows_are_flagged_and_no_others(case):
     rng, (repeats, allowed) = np.random.default_rng(1), CASES[case]
     samples = (case(rng) for _ in range(repeats))
     assert sum(screening(X, y).rows.tolist() != planted for X, y, planted in samples) <= allowed
+
+
+@pytest.mark.parametrize(("signs", "masked"), [([1, 1, 1], True), ([1, -1, 1], False), ([0, 1, 1], False)])
+def test_only_three_rows_to_one_side_overrule_a_varying_scale(signs, masked):
+    x, y = np.linspace(0, 10, 60), np.tile([-1.2, 0.4, 1.2, -0.4], 15)
+    y[-3:] = 4.6 * np.array(signs)
+    found = screening(x, y)
+    assert found.disputed.tolist() == (57 + np.flatnonzero(signs)).tolist()
+    assert found.masked == masked and len(found.rows) == (3 if masked else 0)
 
 
 def test_the_test_of_the_scale_is_glejsers():
