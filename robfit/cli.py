@@ -179,14 +179,12 @@ def _send(text: str, stream: TextIO) -> None:
 
 
 def _compare(options: argparse.Namespace) -> str:
-    outputs = options.output or []
-    _protect_file(options.data, outputs)
-    for path in outputs:
-        check_target(path)
+    if _is_standard_output(options.data):
+        raise RobfitError("standard output goes to the data file; send it elsewhere")
     priors, reference = _priors(options.prior or []), _references(options.reference or [])
     data = _data(options.data, _reading(options))
-    if options.data == "-":
-        _protect_piped(data, _reading(options), outputs)
+    for path in options.output or ():
+        check_target(path)
     report = robfit.compare(
         options.formula,
         data,
@@ -203,7 +201,7 @@ def _compare(options: argparse.Namespace) -> str:
         accelerate=options.accelerate,
     )
     # Files first, so that a closed pipe cannot lose them.
-    for path in outputs:
+    for path in options.output or ():
         report.save(path)
         _say(f"saved {path}")
     if options.format != "text" and isinstance(sys.stdout, io.TextIOWrapper):
@@ -211,42 +209,14 @@ def _compare(options: argparse.Namespace) -> str:
     return report.render(options.format)
 
 
-def _protect_file(data: str, outputs: Sequence[str]) -> None:
-    """Refuse to write to the file that the data come from, under whatever name."""
-    source = _identity(sys.stdin if data == "-" else data)
-    if source is None:
-        return
-    if _identity(sys.stdout) == source:
-        raise RobfitError("standard output goes to the data file; send it elsewhere")
-    for path in outputs:
-        if _identity(path) == source:
-            raise _overwrite(path)
-
-
-def _protect_piped(data: Any, reading: dict[str, Any], outputs: Sequence[str]) -> None:
-    """Refuse to write to a file that holds the table on standard input: a pipe does not tell its source."""
-    for path in outputs:
-        try:
-            held = _data(path, reading)
-        except RobfitError:
-            continue
-        if held.equals(data):
-            raise _overwrite(path)
-
-
-def _overwrite(path: str) -> RobfitError:
-    return RobfitError(f"saving to {path!r} would overwrite the data; choose another name")
-
-
-def _identity(place: str | TextIO | None) -> tuple[int, int] | None:
-    """The device and number of the regular file behind a path or a stream, if there is one."""
-    if place is None:
-        return None
+def _is_standard_output(data: str) -> bool:
+    """Whether standard output is redirected to the file that the data come from."""
     try:
-        status = os.stat(resolved(place) if isinstance(place, str) else place.fileno())
-    except (OSError, ValueError):
-        return None
-    return (status.st_dev, status.st_ino) if stat.S_ISREG(status.st_mode) else None
+        source = os.stat(sys.stdin.fileno() if data == "-" else resolved(data))
+        return stat.S_ISREG(source.st_mode) and os.path.samestat(source, os.fstat(sys.stdout.fileno()))
+    except (OSError, ValueError, AttributeError):
+        # A closed stream is None.
+        return False
 
 
 def _reading(options: argparse.Namespace) -> dict[str, Any]:

@@ -66,7 +66,7 @@ def test_model_options_and_files(run, tmp_path):
         (["outliers", "y ~ x", "--sep", ";"], "leave out --sep"),
         (["d.csv", "y ~ g", "--reference", "g"], "COLUMN=LEVEL"),
         (["d.csv", "y ~ z", "-o", "absent/a.html"], "no folder"),
-        (["d.csv", "y ~ x", "-o", "d.csv"], "overwrite the data"),
+        (["d.csv", "y ~ x", "-o", "d.csv"], "not a report"),
         (["d.csv", "y ~ x", "--prior", "x=open('made', 'w')"], "no continuous distribution"),
         (["d.csv", "y ~ x", "--prior", "x=norm(open('made', 'w'))"], "NAME=flat"),
         (["d.csv", "y ~ x", "--prior", "x=norm(0, 2*5)"], "plain numbers"),
@@ -104,16 +104,25 @@ def test_output_never_replaces_the_data(run, tmp_path, monkeypatch, data, output
     with file.open() as redirected:
         monkeypatch.setattr(sys, "stdin", redirected)
         status, out, err = run("compare", data, "y ~ x", *OLS, "-o", "first.md", f"--output={output}")
-    assert (status, out) == (2, "") and "overwrite the data" in err
+    assert (status, out) == (2, "") and "not a report" in err
     assert file.read_text() == D and not (tmp_path / "first.md").exists()
 
 
-@pytest.mark.parametrize(("name", "piped"), [("e.csv", D), ("e.csv", D[:-7]), ("e.txt", D.replace("\n", "\r\n"))])
+@pytest.mark.parametrize(("name", "piped"), [("e.csv", D), ("e.csv", D[:-7]), ("e.txt", D[:-7]), ("e.md", D[:-7])])
 def test_output_never_replaces_piped_data(run, tmp_path, monkeypatch, name, piped):
     (tmp_path / name).write_text(D)
     monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(piped.encode())))
     assert run("compare", "-", "y ~ x", *OLS, "-o", name)[:2] == (2, "")
     assert (tmp_path / name).read_text() == D
+
+
+@pytest.mark.parametrize("data", ["r.csv", "-"])
+def test_a_report_that_is_the_data_is_kept(run, tmp_path, monkeypatch, data):
+    run("compare", "d.csv", "y ~ x + g", *OLS, "-o", "r.csv")
+    report = (tmp_path / "r.csv").read_bytes()
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(report)))
+    status, _, err = run("compare", data, "estimate ~ 1", *OLS, "-o", "r.csv")
+    assert status == 2 and "read as data" in err and (tmp_path / "r.csv").read_bytes() == report
 
 
 def test_standard_output_is_not_appended_to_the_data(run, tmp_path):

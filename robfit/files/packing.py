@@ -17,6 +17,8 @@ from robfit.files.limits import check_unpacked
 
 _COMPRESSIONS: dict[FileType, Callable[[io.BytesIO], Any]] = {GZIP: gzip.open, BZIP2: bz2.open, XZ: lzma.open}
 _BLOCK_BYTES = 1 << 20
+CONTENTS_READ: set[int] = set()
+"""The hash of each text that this process has read. Unlike a name, it identifies a file that came through a pipe."""
 
 
 def load(name: str) -> tuple[bytes, FileType]:

@@ -12,7 +12,7 @@ from robfit.files.binary import read_arrow, read_statistical
 from robfit.files.cells import label
 from robfit.files.filetypes import FEATHER, NO_MEMORY, PARQUET, R_DATA, WORKBOOK, FileType
 from robfit.files.layout import Options
-from robfit.files.packing import load
+from robfit.files.packing import CONTENTS_READ, load
 from robfit.files.workbooks import read_workbook
 
 _MISSING = ("NA", "<NA>", ".", "#N/A")
@@ -58,7 +58,7 @@ def read_table(
     missing
         The cells that mean "missing" besides an empty one, in place of ``NA``, ``<NA>``, ``.`` and ``#N/A``.
     sheet
-        A workbook's sheet, by name or counted from 1. The default is the first that holds a table.
+        A workbook's sheet, by name or counted from 1. The default is the first visible one that holds a table.
     table
         Which of an R file's data frames to read.
 
@@ -95,6 +95,7 @@ def read_table(
                 return read_workbook(raw, sheet, options)
             from robfit.files.delimited import as_utf8, read_delimited
 
+            CONTENTS_READ.add(hash(raw))
             return read_delimited(as_utf8(raw, encoding), _separator(sep), options)
     except MemoryError:
         raise RobfitError(f"cannot read {name}: {NO_MEMORY}") from None

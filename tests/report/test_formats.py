@@ -231,15 +231,49 @@ def test_saving_never_replaces_a_table_of_data(planted, d, tmp_path, name, encod
     assert path.read_bytes() == before
 
 
+@pytest.mark.parametrize("suffix", ["csv", "txt", "json", "md", "tex", "html"])
+@pytest.mark.parametrize(
+    "content",
+    [
+        "Spring trial\nx,y\n1,2\n",
+        "x y\n1 2\n",
+        "y\n1\n",
+        "term,estimate\na,1\n",
+        '{"x": [1, 2]}',
+        "# Trial\n\n| x | y |\n| 1 | 2 |\n",
+        "  Frequentist  Bayesian\n  1  2\n",
+        f"Trial\n{'=' * 100}\nx y\n1 2\n",
+    ],
+    ids=lambda content: content[:8],
+)
+def test_saving_replaces_nothing_that_robfit_did_not_write(planted, tmp_path, suffix, content):
+    (path := tmp_path / f"d.{suffix}").write_text(content)
+    with pytest.raises(rf.RobfitError, match="not a report"):
+        planted.save(path)
+    assert path.read_text() == content
+
+
+def test_saving_replaces_earlier_output(planted, stars, awkward, d, tmp_path):
+    gapped = rf.compare("y ~ x", d.assign(x=d.x.where(d.x > 1)), families=["normal"], only="frequentist", cluster="g")
+    tables = [planted.table(), stars.table(stars=True), planted.table(approach="bayesian"), gapped.table()]
+    for output in (planted, awkward, gapped, *tables):
+        for suffix in ("txt", "md", "tex", "html") if output in tables else ("txt", "md", "tex", "csv", "json"):
+            output.save(tmp_path / f"r.{suffix}")
+            output.save(tmp_path / f"r.{suffix}")
+    gapped.save(tmp_path / "r.html")
+    gapped.table().save(tmp_path / "r.html")
+
+
 def test_a_failed_write_leaves_the_old_file_whole(planted, tmp_path, monkeypatch):
     def full_disk(_):
         raise OSError(28, "No space left on device")
 
-    (path := tmp_path / "report.md").write_text("old")
+    planted.table().save(path := tmp_path / "report.md")
+    old = path.read_bytes()
     monkeypatch.setattr(os, "fsync", full_disk)
     with pytest.raises(rf.RobfitError, match="No space"):
         planted.save(path)
-    assert path.read_text() == "old" and list(tmp_path.iterdir()) == [path]
+    assert path.read_bytes() == old and list(tmp_path.iterdir()) == [path]
 
 
 @pytest.mark.skipif(os.name != "posix", reason="needs links and modes")

@@ -8,12 +8,22 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from robfit.errors import RobfitError
+from robfit.files.packing import CONTENTS_READ
 
 FORMATS = {".txt": "text", ".csv": "csv", ".json": "json", ".md": "markdown", ".tex": "latex", ".html": "html"}
 
-# The marks between cells that show a file to be a table. A report in text has commas, but never a tab.
-_SEPARATORS = {"csv": "[,;\t|]", "text": "\t"}
-_REPORT_COLUMNS = {"term", "estimate"}
+# How each of robfit's files begins. Those of earlier versions must go on matching.
+_OWN_OUTPUT = (
+    r"(.+\n){1,200}.*\bintervals\b.*\n(.+\n){0,9}[═=]{100}\n",  # a report as text
+    r"# .*\n\n[\d,]+ rows.*% intervals",  # as Markdown
+    r"model,approach,part,term,estimate,std_error,[\w,]+,findings,notes\n",
+    r'\{\n "robfit": "',
+    r"\\documentclass\{article\}\n\\usepackage\[margin=18mm\]\{geometry\}\n\\usepackage\{booktabs,longtable\}\n",
+    r'(?s)(<!DOCTYPE html>|<meta charset="utf-8">).*?<div class="robfit">',  # a report or a paper's table
+    r"(?s)[ ─|]+(Frequentist|Bayesian)\s.*\n *Standard errors in parentheses\.",  # the table as text or Markdown
+    r"\\begin\{tabular\}\{lr+\}\n\\toprule\n\\multicolumn\{1\}\{c\}\{\} & .*\{(Frequentist|Bayesian)\}",
+)
+_CHARACTERS_JUDGED = 1 << 22
 
 Target = str | os.PathLike[str]
 
@@ -37,10 +47,8 @@ def check_target(path: Target, formats: Mapping[str, str] = FORMATS) -> tuple[Pa
             raise RobfitError(f"there is no folder {str(file.parent)!r}; create it, or choose another")
         if file.exists() and not (file.is_file() and os.access(file, os.W_OK)):
             raise RobfitError("it exists, and is not a file that may be replaced; choose another name")
-        if file.exists() and _holds_data(file, kind):
-            raise RobfitError(
-                "it holds a table that is not a report, and may be data; delete it, or choose another name"
-            )
+        if file.exists() and file.stat().st_size and not _is_replaceable(file):
+            raise RobfitError("it is not a report, or was read as data; delete it, or choose another name")
         # Only trying tells whether a folder takes new files.
         (probe := _beside(file)).touch(exist_ok=False)
         probe.unlink()
@@ -67,13 +75,11 @@ def save(path: Target, render: Callable[[str], str], formats: Mapping[str, str] 
         draft.unlink(missing_ok=True)
 
 
-def _holds_data(file: Path, kind: str) -> bool:
-    """Whether a file begins with a row of cells that is not the header of a report."""
-    if kind not in _SEPARATORS:
-        return False
+def _is_replaceable(file: Path) -> bool:
+    """Whether robfit wrote a file, and has not read it as data."""
     with file.open(encoding="utf-8", errors="replace") as stream:
-        cells = re.split(_SEPARATORS[kind], stream.readline().rstrip("\n"))
-    return len(cells) > 1 and not _REPORT_COLUMNS.issubset(cells)
+        start = stream.read(_CHARACTERS_JUDGED)
+    return any(re.match(mark, start) for mark in _OWN_OUTPUT) and hash(file.read_bytes()) not in CONTENTS_READ
 
 
 def _beside(file: Path) -> Path:
