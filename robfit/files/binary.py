@@ -27,8 +27,6 @@ def _column(cells: Any, storage: str, labels: dict[Any, str]) -> pd.Series | Unr
     if isinstance(cells, Unreadable):
         return cells
     values = pd.Series(cells)
-    if storage == "string":
-        return values
     if values.isna().all() or values.dtype.kind in "iuf":
         if storage == "float" or values.dtype.kind == "O":
             values = values.astype(np.float32)

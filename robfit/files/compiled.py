@@ -3,6 +3,7 @@
 import io
 import re
 from collections.abc import Callable, Iterable
+from datetime import time
 from functools import partial
 from itertools import accumulate
 from typing import Any
@@ -45,7 +46,11 @@ def load_readstat(
 def _readable_columns(read: Callable[..., Any], names: list[str]) -> dict[str, Any]:
     """The named columns. Halving the list finds any whose cells Python cannot hold, such as a date past 9999."""
     try:
-        return read(usecols=names)[0]
+        columns = read(usecols=names)[0]
+        # As times of day, durations would wrap at 24 hours. The file holds them as seconds.
+        if times := [name for name, cells in columns.items() if time in map(type, cells)]:
+            columns |= read(usecols=times, disable_datetime_conversion=True)[0]
+        return columns
     except (OverflowError, ValueError) as error:
         if len(names) == 1:
             return {names[0]: Unreadable(f"one of its cells is out of range or wrongly encoded ({error})")}

@@ -128,7 +128,10 @@ def _separator(data: bytes) -> str:
     lines = [match.group().decode().strip(" \n") for match in islice(_LINE.finditer(data), 40)]
     lines = [re.sub(" +", " ", line) for line in lines if line and not is_remark([line])]
     text = "\n".join(lines[: max(4, 20_000 // max(map(len, lines), default=1))])
-    dialect = clevercsv.Sniffer().sniff(text, delimiters=[",", ";", "\t", "|", " "])
+    # Spaces are within cells if every line has equally many commas or semicolons, and they are not decimal marks.
+    counts = [{line.count(mark) for line in lines} for mark in ",;"]
+    spaces = [] if any(len(c) == 1 and c != {0} for c in counts) and not re.search(r"\d,\d", lines[0]) else [" "]
+    dialect = clevercsv.Sniffer().sniff(text, delimiters=[",", ";", "\t", "|", *spaces])
     return (dialect and dialect.delimiter) or "\t"
 
 

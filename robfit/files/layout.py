@@ -19,7 +19,13 @@ Row = Sequence[Any]
 HEAD_ROWS = 200
 HEADER_OPTION = "give the line of the column names as header=N (--header N), or 0 if there are none"
 
-_SUMMARY = re.compile(r"(grand |sub)?totals?|sum|summe|gesamt|mean|average|all|overall", re.IGNORECASE)
+_TOTAL_WORDS = r"(grand |sub)?totals?|sum|summe|gesamt|mean|average|avg|median|all|overall"
+_TOTAL = re.compile(rf"({_TOTAL_WORDS})( ?[(:].*| (of|for) .*)?", re.IGNORECASE)
+# These may be names or levels too, and count only as the start of a block with a total or a mean in it.
+_SPREAD = re.compile(
+    r"(n|count|s\.?[de]|std|st(d|andard)?\.? ?dev\w*|var(iance)?|(min|max)(imum)?)[.:]?", re.IGNORECASE
+)
+_MOST_SUMMARIES = 10
 _NOTE = re.compile(r"(notes?|sources?):", re.IGNORECASE)
 _RULE = re.compile(r"[-=:+_]+")
 # A unit in brackets, or a rule under the names.
@@ -215,15 +221,33 @@ def with_row_names(frame: pd.DataFrame, names: pd.Index) -> pd.DataFrame:
 
 
 def _refuse_totals(frame: pd.DataFrame) -> None:
-    """Refuse a table that ends in a row of totals or means, which would pass for an observation."""
-    for i in range(max(2, len(frame) - 3), len(frame)):
-        cells = [frame.index[i], *frame.iloc[i]]
-        word = next((c for c in cells if isinstance(c, str) and _SUMMARY.fullmatch(c.rstrip(":"))), None)
-        for _, column in frame.select_dtypes("number").items() if word else ():
-            above = column.iloc[:i].dropna()
-            if above.nunique() > 1 and np.isclose(column.iloc[i], [above.sum(), above.mean()], rtol=5e-3).any():
-                lines = len(frame) - i
-                raise RobfitError(
-                    f"its row {word!r} sums up the rows above it; leave it out with footer={lines} "
-                    f"(--footer {lines}), or keep it with footer=0"
-                )
+    """Refuse a table that ends in rows of totals or means, which would pass for observations."""
+    numbers, tail = frame.select_dtypes("number"), range(max(2, len(frame) - _MOST_SUMMARIES), len(frame))
+    totals = {i: word for i in tail if (word := _own_label(frame, i, _TOTAL))}
+    for i in tail:
+        word, above = totals.get(i) or _own_label(frame, i, _SPREAD), numbers.iloc[:i]
+        labelled = word and any(_summarises(numbers.iloc[j], above, totals[j]) for j in totals if j >= i)
+        if labelled or (i == tail[-1] and _is_exact_sum(numbers.iloc[i], above)):
+            row, lines = f"row {word!r}" if word else "last row", len(frame) - i
+            raise RobfitError(
+                f"its {row} sums up the rows above it; leave it out with footer={lines} "
+                f"(--footer {lines}), or keep it with footer=0"
+            )
+
+
+def _own_label(frame: pd.DataFrame, i: int, pattern: re.Pattern[str]) -> str | None:
+    """A row's cell that matches the pattern, unless a row above has it too, as it would a factor's level."""
+    words = (cell for cell in (frame.index[i], *frame.iloc[i]) if isinstance(cell, str) and pattern.fullmatch(cell))
+    return next((word for word in words if not frame.iloc[:i].eq(word).any(axis=None)), None)
+
+
+def _summarises(row: pd.Series, above: pd.DataFrame, word: str) -> bool:
+    """Whether some cell is its column's sum or mean to three digits, or its median if the row's label says so."""
+    statistics = [above.median()] if word.lower().startswith("median") else [above.sum(), above.mean()]
+    return any((np.isclose(row, statistic, rtol=5e-3) & (above.nunique() > 1)).any() for statistic in statistics)
+
+
+def _is_exact_sum(row: pd.Series, above: pd.DataFrame) -> bool:
+    """Whether at least half of a row's numbers are sums. That of three or fewer terms may well be chance."""
+    exact = np.isclose(row, above.sum(), rtol=1e-6, atol=0) & (row > above.max()) & ((above > 0).sum() > 3)
+    return bool(exact.any() and 2 * exact.sum() >= row.count())

@@ -152,8 +152,7 @@ def _frame(table: _Object) -> pd.DataFrame:
         counted = row_names.empty
         parts = _split(table.vector(), n, width)
         columns = list(zip(names.tolist() or [str(j) for j in range(width)], parts, strict=True))
-    readable = [values for _, values in columns if not isinstance(values, Unreadable)]
-    if not readable:
+    if all(isinstance(values, Unreadable) for _, values in columns):
         raise RobfitError("its data frame has no column of numbers, text or factors")
     frame = pd.DataFrame(dict(enumerate(values for _, values in columns)))
     frame.columns = [str(name) for name, _ in columns]

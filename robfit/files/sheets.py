@@ -27,14 +27,15 @@ class Sheet(NamedTuple):
 
 
 def load_sheet(raw: bytes, sheet: str | int | None) -> Sheet:
-    """The sheet asked for, or else the first that holds more than a cover note."""
-    from python_calamine import CalamineWorkbook, PasswordError
+    """The sheet asked for, or else the first visible one that holds more than a cover note."""
+    from python_calamine import CalamineWorkbook, PasswordError, SheetVisibleEnum
 
     try:
         book = CalamineWorkbook.from_filelike(io.BytesIO(raw))
     except PasswordError:
         raise RobfitError("it is protected by a password; save a copy without one") from None
-    names = book.sheet_names if sheet is None else [_sheet_name(sheet, book.sheet_names)]
+    visible = [each.name for each in book.sheets_metadata if each.visible == SheetVisibleEnum.Visible]
+    names = visible if sheet is None else [_sheet_name(sheet, book.sheet_names)]
     ods = raw.startswith(b"PK") and "content.xml" in ZipFile(io.BytesIO(raw)).namelist()
     longest = Sheet([], [], book.sheet_names)
     for name in names:

@@ -109,3 +109,18 @@ def test_an_odd_part_of_an_r_file_stops_only_a_model_that_uses_it(name, files, d
 
 def test_an_r_matrix(files, ols):
     assert ols("y ~ x", files / "matrix.rds") == LINE
+
+
+@pytest.mark.parametrize(
+    ("suffix", "write", "style"),
+    [
+        ("sav", pyreadstat.write_sav, "TIME8"),
+        ("sav", pyreadstat.write_sav, "DTIME11"),
+        ("xpt", pyreadstat.write_xport, "TIME8."),
+        ("xpt", pyreadstat.write_xport, "HHMM5."),
+    ],
+)
+def test_times_are_seconds_and_pass_24_hours(suffix, write, style, tmp_path):
+    seconds = [np.nan, 3600, 90_000, -60]
+    write(pd.DataFrame({"t": seconds}).assign(y=1.0), tmp_path / f"t.{suffix}", variable_format={"t": style})
+    assert read_table(tmp_path / f"t.{suffix}").t.tolist() == approx(seconds, nan_ok=True)

@@ -119,3 +119,55 @@ def test_case_tells_columns_apart_where_it_must(t, ols):
     assert ols("y ~ AGE", data) == LINE
     with pytest.raises(RobfitError, match="whichever of 'AGE' and 'Age'"):
         ols("y ~ age", data)
+
+
+@pytest.mark.parametrize("state", ["hidden", "veryHidden"])
+def test_a_hidden_sheet_is_read_only_if_asked_for(state, tmp_path):
+    book = openpyxl.Workbook()
+    for sheet, sign in ((book.active, -1), (book.create_sheet("Data"), 1)):
+        for row in [["x", "y"], *([i, sign * i] for i in (1, 2, 3))]:
+            sheet.append(row)
+    book.active = 1
+    book.worksheets[0].sheet_state = state
+    book.save(tmp_path / "t.xlsx")
+    assert read_table(tmp_path / "t.xlsx").y.tolist() == [1, 2, 3]
+    assert read_table(tmp_path / "t.xlsx", sheet=1).y.tolist() == [-1, -2, -3]
+
+
+def labelled(t):
+    return "id,x,y\n" + rows(t.assign(id=list("abcdefghijkl"))[["id", "x", "y"]])
+
+
+@pytest.mark.parametrize(
+    "foot",
+    [
+        "Mean,6.5,14.1\nSD,3.6,7.3\nMin,1,3.2\nMax,12,25.3\n",
+        "N,12,12\nMin,1,3.2\nMedian,6.5,14.1\nMax,12,25.3\n",
+        "Total (all sites),78,168.9\n",
+        "Grand total:,78,\n",
+        "Average of all,6.5,14.1\n",
+        ",78,168.9\n",
+        "Insgesamt,78,168.9\n",
+    ],
+)
+def test_summary_rows_are_refused(foot, t, read):
+    lines = foot.count("\n")
+    with pytest.raises(RobfitError, match=f"sums up.*footer={lines} "):
+        read(labelled(t) + foot)
+    assert len(read(labelled(t) + foot, footer=lines)) == 12
+
+
+@pytest.mark.parametrize("foot", ["Max,12,25.3\n", "SD,3.6,7.3\n", "Mean Girls,6.5,14.1\n", "Wheat Total,6.5,4\n"])
+def test_a_name_is_not_a_summary(foot, t, read):
+    assert len(read(labelled(t) + foot)) == 13
+
+
+def test_a_level_or_a_chance_sum_is_not_a_summary(read):
+    assert len(read("rating,y\naverage,1\ngood,3\npoor,2\naverage,2\n")) == 4
+    assert len(read("x,y\n1,2\n2,4\n3,6\n")) == 3
+
+
+@pytest.mark.parametrize(("name", "sep"), [("x", ","), ("start time", ","), ("x", ";")])
+def test_spaces_in_every_cell_do_not_separate(name, sep, read):
+    cells = [f"Fri Mar {day} 10:00:00 2023" for day in (10, 17, 24, 31)]
+    assert read(f"{name}{sep}y\n" + "".join(f"{cell}{sep}2.1\n" for cell in cells))[name].tolist() == cells
