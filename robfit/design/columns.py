@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Collection
-from datetime import date
+from datetime import date, time
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
@@ -126,6 +126,8 @@ class Columns:
             return factor
         if (codes := factor.label_codes()) is not None:
             return codes
+        if factor.levels and all(isinstance(level, time) and not level.tzinfo for level in factor.levels):
+            return self._days(name, pd.to_timedelta(series.map(str, na_action="ignore")))
         if holds_dates(factor):
             return self._days(name, *read_dates(name, factor, self.name_rows, first))
         return self._numbers(name, factor) if reading == "number" else self._judge(name, factor)

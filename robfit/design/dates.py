@@ -24,9 +24,13 @@ _DATE = re.compile(
     rf"|\d\d?[-/]\d\d?[-/](?:{_YEAR})|\d\d?\. ?\d\d?\. ?\d{{4}}|\d\d\.\d\d\.\d\d"
     rf"|{_DAY}\.?[-/ ]?{_MONTH},?[-/ ]?(?:{_YEAR})"
     rf"|{_MONTH}[-/ ]{_DAY},?[-/ ](?:{_YEAR})|\d{{4}}[-/ ]{_MONTH}[-/ ]{_DAY})"
-    r"(?:(?:T|,? +|:)(?P<clock>\d\d?:\d\d(?::\d\d(?:\.\d+)?)?)"
-    r" ?(?P<half>[ap]m)? ?(?P<zone>Z|UTC|GMT|[-+]\d\d(?::?\d\d)?)?)?",
+    r"(?:(?:T|,? +|:)(?P<clock>\d\d?(?::\d\d(?::\d\d(?:\.\d+)?)?|(?= ?[ap]m)))"
+    r" ?(?P<half>[ap]m)? ?(?:(?P<zone>Z|UTC|GMT|[-+]\d\d(?::?\d\d)?)|(?-i:[A-Z]{2,4}T))?)?",
     re.IGNORECASE,
+)
+# A date with a time in any spelling, or with the time before the year, is not a level even if it cannot be read.
+_DATED = re.compile(
+    rf"{_DATE.pattern}(?:(?:[T:_]|,? +| at )\d.*)?|.*{_MONTH} +{_DAY} \d\d?:\d\d.* \d{{4}}", _DATE.flags
 )
 # Formats for the fields of a date, once they are separated by spaces and a month's name is cut to three letters.
 _CERTAIN = ("%Y %m %d", "%d %b %Y", "%b %d %Y", "%Y %b %d", "%d %b %y", "%b %d %y")
@@ -49,12 +53,10 @@ class Calendar(NamedTuple):
 def holds_dates(factor: Factor) -> bool:
     """Whether most of a column's rows are written as dates are."""
     judged = [str(level) for level in factor.levels[:_LEVELS_JUDGED]]
-    dated = np.array([_DATE.fullmatch(text) is not None for text in judged], dtype=bool)
-    if not dated.any():
-        return False
+    dated = np.array([_DATED.fullmatch(text) is not None for text in judged], dtype=bool)
     counts = factor.counts()[:_LEVELS_JUDGED]
-    present = np.array([not is_absent(text) for text in judged])
-    return bool(2 * counts[dated].sum() >= counts[present].sum())
+    present = np.array([not is_absent(text) for text in judged], dtype=bool)
+    return bool(dated.any() and 2 * counts[dated].sum() >= counts[present].sum())
 
 
 def read_dates(name: str, factor: Factor, name_rows: RowNames, first: str | None) -> tuple[pd.Series, str | None]:
@@ -68,9 +70,9 @@ def read_dates(name: str, factor: Factor, name_rows: RowNames, first: str | None
     open_cells = present & certain.isna()
     readings: dict[str | None, pd.Series] = {None: certain}
     if open_cells.any():
-        # A year of two digits is taken to come first only as ISO 8601 has it.
-        dashed = parts["date"][open_cells].str.fullmatch(r"\d\d-\d\d-\d\d|").all()
-        orders = [first] if first else [order for order in _ORDERS if dashed or order != "year"]
+        # A year of two digits may come first only with dashes or slashes, and two digits in each field.
+        padded = parts["date"][open_cells].str.fullmatch(r"\d\d[-/]\d\d[-/]\d\d|").all()
+        orders = [first] if first else [order for order in _ORDERS if padded or order != "year"]
         readings = {order: certain.fillna(_parse(fields[open_cells], _ORDERS[order])) for order in orders}
     first, dates = max(readings.items(), key=lambda reading: reading[1].count())
     moments = _with_times(dates, parts)
@@ -82,7 +84,7 @@ def read_dates(name: str, factor: Factor, name_rows: RowNames, first: str | None
     if (bad := present & moments.isna()).any():
         raise RobfitError(
             f"the column {name!r} holds dates, but has {where(bad)}; correct that, or empty the cell if the date "
-            f"is missing. If its values are categories, write factor({spelt})"
+            f"is missing. Write as.Date({spelt}, format = ...) for another spelling, or factor({spelt}) for levels"
         )
     for order, rival in readings.items():
         if rival.count() == dates.count() and (differs := present & (rival != dates)).any():
@@ -90,7 +92,7 @@ def read_dates(name: str, factor: Factor, name_rows: RowNames, first: str | None
             formats = [_as_written(parts["date"][at], str(choice)) for choice in (first, order)]
             raise RobfitError(
                 f"the column {name!r} has {where(differs)}, which is ambiguous: it may be {dates[at].date()} or "
-                f"{rival[at].date()}, as no cell shows the order of day and month; write "
+                f"{rival[at].date()}, as no cell shows the order of its fields; write "
                 f"as.Date({spelt}, format = {formats[0]!r}) or as.Date({spelt}, format = {formats[1]!r}), or "
                 f"factor({spelt}) for categories"
             )
@@ -108,9 +110,7 @@ def _parse(fields: pd.Series, formats: Sequence[str]) -> pd.Series:
 
 def _with_times(dates: pd.Series, parts: pd.DataFrame) -> pd.Series:
     """Dates with their times of day, in UTC where they have an offset."""
-    if not parts["clock"].any():
-        return dates
-    clocks = parts["clock"].replace("", "00:00").str.replace(r"^(\d):", r"0\1:", regex=True)
+    clocks = parts["clock"].replace("", "00:00").str.replace(r"^(\d)\b", r"0\1", regex=True)
     zones = parts["zone"].str.upper().replace({"UTC": "Z", "GMT": "Z", "": "Z"})
     times = pd.to_datetime("1970-01-01T" + clocks + zones, format="ISO8601", utc=True, errors="coerce")
     hours, half = clocks.str[:2].astype(int), parts["half"].str.lower()

@@ -111,7 +111,7 @@ def evaluate_atom(atom: Atom, scope: Scope, name_rows: RowNames) -> Values:
             _require_defined(value)
         return value
     except _UndefinedError as error:
-        bad = error.rows
+        (bad,) = error.args
     read = ((variable.name, scope.columns[variable]) for variable in variables(atom.node))
     inputs = [f"{name} = {x[bad.argmax()]:g}" for name, x in read if not isinstance(x, Factor) and x.ndim == 1]
     where = f", {'first ' if bad.sum() > 1 else ''}at {listing(inputs, most=_MOST_INPUTS)}" if inputs else ""
@@ -119,10 +119,7 @@ def evaluate_atom(atom: Atom, scope: Scope, name_rows: RowNames) -> Values:
 
 
 class _UndefinedError(Exception):
-    """A value is infinite, or is no number, in the rows of this mask."""
-
-    def __init__(self, rows: Array) -> None:
-        self.rows = rows
+    """A value is infinite, or is no number, in the rows of the mask that is its argument."""
 
 
 def _require_defined(value: Values) -> None:

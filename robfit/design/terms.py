@@ -227,19 +227,16 @@ def _layout(
     side: RightSide, coded: Sequence[Sequence[Coding]], values: Sequence[Values], used: UsedRows, role: str
 ) -> tuple[dict[str, Column], list[tuple[int, ...]]]:
     """Every column by its name, and the term that each belongs to."""
-    named: list[tuple[str, Column]] = [("Intercept", ())] if side.intercept else []
-    owners: list[tuple[int, ...]] = [()] if side.intercept else []
+    named: list[tuple[str, Column, tuple[int, ...]]] = [("Intercept", (), ())] if side.intercept else []
     for term, term_codings in zip(side.terms, coded, strict=True):
         for coding in term_codings:
-            columns = _columns(coding, side.atoms, values, used)
-            named.extend(columns)
-            owners.extend(term for _ in columns)
-    for names in ([name for name, _ in named], map(side.term_name, side.terms)):
+            named += [(name, column, term) for name, column in _columns(coding, side.atoms, values, used)]
+    for names in ([name for name, _, _ in named], map(side.term_name, side.terms)):
         if twice := [name for name, count in Counter(names).items() if count > 1]:
             raise RobfitError(
                 f"two terms of {role} would both be named {excerpt(twice[0])}; rename the column, or drop one"
             )
-    return dict(named), owners
+    return {name: column for name, column, _ in named}, [term for _, _, term in named]
 
 
 def _width(value: Values) -> int:

@@ -1,3 +1,5 @@
+from datetime import time
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -28,6 +30,7 @@ MONTHLY = [f"01/{month:02}/2024" for month in range(1, 13)]
         ],
         *["%d %b %Y", "%d-%b-%y", "%d%b%Y", "%B %d, %Y", "%A, %d %B %Y", "%dth %B %Y", "%Y-%m-%dT%H:%M:%SZ"],
         *["%Y-%m-%d %H:%M:%S.000", "%m/%d/%Y %I:%M %p", "%d%b%Y:%H:%M:%S"],
+        *["%Y-%m-%d %H:%M:%S EST", "%d %b %Y %H:%M CEST", "%m/%d/%Y %I %p"],
     ],
 )
 def test_dates_as_text_count_days(spelling, t, read, design, ols):
@@ -49,6 +52,11 @@ def test_times_offsets_gaps_and_mixed_spellings(design):
         (MONTHLY, r"'01/02/2024' in row 1.*2024-02-01 or 2024-01-02.*'%d/%m/%Y'.*'%m/%d/%Y'"),
         ([cell.replace("/", ".") for cell in MONTHLY], "ambiguous.*'%d.%m.%Y'"),
         (DATES.strftime("%y-%m-%d"), "ambiguous.*'%d-%m-%y'.*'%y-%m-%d'"),
+        (DATES.strftime("%y/%m/%d"), "ambiguous.*'%d/%m/%y'.*'%y/%m/%d'"),
+        *[
+            (DATES.strftime(spelling), "'x' holds dates.*as.Date")
+            for spelling in ("%d/%m/%Y %H.%M", "%F %T Europe/Rome", "%a %b %d %T %Y")
+        ],
         *[
             ([*DATES[1:].strftime("%F"), bad], f"'x' holds dates, but has '{bad}' in row 11")
             for bad in ("2024-02-30", "soon", "45000")
@@ -102,3 +110,10 @@ def test_a_designs_own_frame_and_an_empty_column_can_be_predicted(t, design):
     built = design("y ~ x", t.assign(x=DATES))
     assert built.location.evaluate(built.frame)[:, 1].tolist() == DAYS.tolist()
     assert np.isnan(built.location.evaluate(pd.DataFrame({"x": [np.nan]}))).all()
+
+
+def test_hours_without_minutes_and_times_of_day(design):
+    hours = {"y": range(3), "x": ["1970-01-01 6 AM", "1970-01-01 12 PM", "1970-01-01 6pm"]}
+    times = {"y": range(4), "x": [time(6), time(12), None, time(18)]}
+    for data in (hours, times):
+        assert design("y ~ x", data).location.matrix[:, 1].tolist() == [0.25, 0.5, 0.75]
