@@ -26,7 +26,7 @@ _ROWS_FOR_A_RESAMPLE = 3
 _ROWS_PER_CROSSING = 7
 # A Gram matrix is singular if its eigenvalues have a smaller ratio than this.
 _SINGULAR = 1e-12
-# By default HiGHS overruns a bound by 1e-7, which would spoil the certificate. Its presolve finds nothing here.
+# By default HiGHS overruns a bound by 1e-7, which would spoil the certificate. Its presolve only costs time here.
 _HIGHS = {"presolve": "off", "primal_feasibility_tolerance": 1e-9}
 
 

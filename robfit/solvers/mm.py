@@ -12,7 +12,7 @@ import numpy as np
 from scipy.optimize import brentq
 
 from robfit.numerics.arrays import Array
-from robfit.numerics.exact import RESOLUTION, rounding
+from robfit.numerics.exact import RESOLUTION
 from robfit.numerics.linear import gram, leverage, solve_positive
 from robfit.solvers.subsets import Criterion, Search, exact_plane, explore
 from robfit.solvers.weighted import solve_ridged
@@ -213,6 +213,6 @@ def _descend(X: Array, y: Array, beta: Array, scale: float, c: float) -> MM:
             step = solve_ridged(gram(X.T, weights), gradient)
         beta = beta + scale * step
         r -= X @ (scale * step)
-        if scale * np.linalg.norm(step) <= rounding(np.abs(beta).max(), _TOLERANCE * scale):
+        if np.linalg.norm(step) <= _TOLERANCE:
             return MM(beta, scale, beta, True)
     return MM(beta, scale, beta, False)

@@ -255,7 +255,7 @@ def resistant_starts(X: Array, y: Array, most: int = 4, resolution: float = RESO
     >>> [round(beta[0]) for beta, scale in resistant_starts(np.ones((40, 1)), y)]
     [-10, 10]
     """
-    n, p = X.shape
+    p = X.shape[1]
     search, fits = explore(X, y, _HEAVY, int(np.ceil(_SUBSETS * min(1, _WIDE / p) ** 2)), _SUBSAMPLE)
     fits = search.improve(fits, 2)
     # The two kinds of start are ranked apart: a second optimum can rank below many rough versions of the first.
@@ -268,9 +268,6 @@ def resistant_starts(X: Array, y: Array, most: int = 4, resolution: float = RESO
     for _ in range(3):
         if len(fits.scale) > 1:
             fits = search.best(search.improve(fits, 6), most, _DISTINCT)
-    if len(search.y) < n:
-        search = Search(X, y, _HEAVY)
-        fits = search.best(search.improve(fits, 1), most, _DISTINCT)
     starts = [_start(X, y, beta, scale, resolution) for beta, scale in zip(*fits, strict=True)]
     return sorted(starts, key=lambda start: start[1] > 0)
 

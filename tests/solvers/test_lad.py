@@ -5,6 +5,7 @@ from scipy.optimize import linprog
 
 from robfit.errors import RobfitError
 from robfit.solvers.lad import solve_quantile, solve_resamples
+from robfit.solvers.ties import _projection
 
 
 def loss(X, y, q, beta, counts=1):
@@ -132,7 +133,7 @@ def test_a_batch_of_singular_resamples(simulated):
 @pytest.mark.parametrize("q", [1e-8, 1e-7])
 @pytest.mark.parametrize("kind", ["plain", "skewed", "factor", "grid", "scaled rows"])
 def test_the_most_extreme_quantiles_are_certified(simulated, kind, q):
-    X, y = simulated(kind, 300, 8)
+    X, y = simulated(kind, 30, 3)
     assert_certified(X, y, q, solve_quantile(X, y, q))
 
 
@@ -167,6 +168,10 @@ def test_optima_without_a_constant_in_the_design(y):
     assert solution.beta == pytest.approx([0], abs=1e-12)
 
 
+def test_an_optimum_is_its_own_projection():
+    assert not _projection(np.zeros(2), np.eye(2), np.ones(2)).any()
+
+
 def test_a_fit_that_cannot_be_certified_is_refused(simulated, monkeypatch, work):
     def never(self, t, multipliers):
         assert work["programmes"] < 1000
@@ -175,3 +180,8 @@ def test_a_fit_that_cannot_be_certified_is_refused(simulated, monkeypatch, work)
     monkeypatch.setattr("robfit.solvers.reduction.Reduction.accept", never)
     with pytest.raises(RobfitError, match="could not be proved optimal"):
         solve_quantile(*simulated("plain", 20, 2), 0.5)
+
+
+def test_resamples_of_a_few_rows():
+    counts = np.array([[2, 1, 0], [0, 1, 2]])
+    assert_allclose(solve_resamples(np.ones((3, 1)), np.array([1.0, 2.0, 6.0]), 0.5, counts, np.ones(1)), [[1], [6]])

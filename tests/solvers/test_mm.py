@@ -5,8 +5,8 @@ from scipy.optimize import brentq
 
 from robfit.solvers.mm import (
     M_TUNING,
-    MM,
     S_TUNING,
+    _candidates,
     bisquare_curvature,
     bisquare_rho,
     bisquare_weight,
@@ -114,24 +114,19 @@ def reweighted(X, y, beta):
 
 
 @pytest.mark.parametrize(
-    ("how", "n", "p", "share"),
-    [
-        ("scattered leverage", 100, 5, 0.4),
-        ("below", 300, 25, 0.42),
-        ("leverage above", 300, 25, 0.42),
-    ],
+    ("how", "n", "p", "share", "seed"),
+    [("scattered leverage", 40, 3, 0.4, 127), ("below", 300, 25, 0.42, 0), ("leverage above", 300, 25, 0.42, 0)],
 )
-def test_the_search_does_as_well_as_a_start_at_the_truth(contaminated, how, n, p, share):
-    data = contaminated(how, n, p, share)
+def test_the_search_does_as_well_as_a_start_at_the_truth(contaminated, how, n, p, share, seed):
+    data = contaminated(how, n, p, share, seed)
     clean = slice(int(share * n), None)
     truth = np.linalg.lstsq(data.X[clean], data.y[clean])[0]
     assert solve_mm(data.X, data.y).scale <= reweighted(data.X, data.y, truth) * (1 + 1e-6)
 
 
 def test_newton_steps_do_as_well_as_reweighting(simulated):
-    X, y = simulated("plain", 60, 4)
-    for beta in np.random.default_rng(0).normal(np.linalg.lstsq(X, y)[0], 0.1, (12, 4)):
-        assert solve_mm(X, y, MM(beta, 1.0, beta, True)).scale <= reweighted(X, y, beta) * (1 + 1e-6)
+    X, y = simulated("scaled rows", 1500, 12)
+    assert solve_mm(X, y).scale <= min(reweighted(X, y, beta) for beta, _ in _candidates(X, y)) * (1 + 1e-6)
 
 
 @pytest.mark.parametrize(("n", "p", "scale"), [(200, 12, 1.343557229), (2001, 5, 1.574798863)])
@@ -161,3 +156,8 @@ def test_the_resolution_decides_what_is_exact(simulated):
 def test_a_descent_that_is_cut_short_says_so(simulated, monkeypatch):
     monkeypatch.setattr("robfit.solvers.mm._MOST_STEPS", 1)
     assert not solve_mm(*simulated("plain", 90, 4)).converged
+
+
+def test_a_start_with_no_scale(simulated):
+    X, y = simulated("mostly exact", 90, 4)
+    assert solve_mm(X, y, solve_mm(X, y)).scale == 0

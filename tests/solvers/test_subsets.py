@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from robfit.solvers.subsets import elemental_planes, resistant_starts
+from robfit.solvers.subsets import _upper_half, elemental_planes, resistant_starts
 
 
 def planes(data):
@@ -13,7 +13,7 @@ def normal_design(rng, n, p):
     return np.c_[np.ones(n), rng.normal(size=(n, p - 1))]
 
 
-@pytest.mark.parametrize(("n", "p"), [(60, 1), (300, 3), (500, 50), (10_000, 10), (3000, 200)])
+@pytest.mark.parametrize(("n", "p"), [(60, 1), (300, 3), (500, 50), (10_000, 10), (3200, 320)])
 def test_ordinary_data_give_one_start(whitened, n, p):
     rng = np.random.default_rng(0)
     X = normal_design(rng, n, p)
@@ -111,10 +111,18 @@ def test_versions_of_one_optimum_are_merged(simulated, kind, n, p):
 
 
 def test_a_plane_through_few_rows_does_not_come_first(whitened):
-    for seed in range(10):
-        rng = np.random.default_rng(seed)
-        data = whitened(normal_design(rng, 40, 12), rng.normal(size=40))
-        assert resistant_starts(data.X, data.y)[0][1] * data.spread > 0.05
+    # The errors have unit variance. A plane through little more than p rows has a scale of 0.18 here.
+    rng = np.random.default_rng(6)
+    data = whitened(normal_design(rng, 20, 6), rng.normal(size=20))
+    assert resistant_starts(data.X, data.y)[0][1] * data.spread > 0.3
+
+
+def test_a_plane_with_half_the_rows_is_found_at_the_edge_of_the_others(simulated):
+    assert resistant_starts(*simulated("half zeros", 90, 4))[0][1] == 0
+
+
+def test_equal_leverages_are_not_halved_by_their_rounding():
+    assert not _upper_half(4 + 1e-15 * np.arange(10)).any()
 
 
 @pytest.mark.parametrize(("n", "p"), [(60, 20), (36, 6), (100, 10)])

@@ -86,7 +86,7 @@ def test_an_mm_fit_tries_few_rows_of_a_far_cluster(whitened, work):
 
 
 def test_an_mm_fit_does_not_finish_a_hopeless_candidate(contaminated, monkeypatch):
-    data, descents, descend = contaminated("crossing", 400, 3, 0.42), [], mm._descend
+    data, descents, descend = contaminated("leverage above", 400, 3, 0.4), [], mm._descend
     monkeypatch.setattr(mm, "_descend", lambda *arguments: descents.append(1) or descend(*arguments))
     solve_mm(data.X, data.y)
     assert len(descents) == 2  # one S-estimate and its M-estimate
