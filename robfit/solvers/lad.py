@@ -26,7 +26,7 @@ _ROWS_FOR_A_RESAMPLE = 3
 _ROWS_PER_CROSSING = 7
 # A Gram matrix is singular if its eigenvalues have a smaller ratio than this.
 _SINGULAR = 1e-12
-# By default HiGHS overruns a bound by 1e-7, which would spoil the certificate. Its presolve only costs time here.
+# By default HiGHS overruns a bound by 1e-7, which would spoil the certificate. Its presolve seldom repays its time.
 _HIGHS = {"presolve": "off", "primal_feasibility_tolerance": 1e-9}
 
 
@@ -143,6 +143,10 @@ def _solve(programmes: list[Programme]) -> list[tuple[Array, Array]]:
     matrix = sparse.block_diag([sparse.coo_array(block) for block in matrices], format="csc")
     balance = matrix @ t == np.concatenate(targets)
     problem = cp.Problem(cp.Maximize(np.concatenate(costs) @ t), [balance])
-    problem.solve(solver=cp.HIGHS, highs_options=dict(_HIGHS))
+    try:
+        problem.solve(solver=cp.HIGHS, highs_options=dict(_HIGHS))
+    except (ValueError, cp.SolverError):
+        # Many tied rows give parallel columns, on which the simplex method can stall. Presolve merges them.
+        problem.solve(solver=cp.HIGHS, highs_options=_HIGHS | {"presolve": "on"})
     multipliers = np.reshape(balance.dual_value, (len(programmes), -1))
     return list(zip(np.split(np.asarray(t.value), ends[:-1]), multipliers, strict=True))

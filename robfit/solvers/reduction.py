@@ -23,6 +23,8 @@ from robfit.solvers.weighted import take_rows
 _LARGEST_COST = 1e4
 # The smoothed fit passes within this many rounding errors of the rows that are tied on the exact one.
 _TIED = 20
+# A step that overshoots crosses far more rows than matter, so only this many are released for each that is free.
+_MOST_RELEASED = 3
 
 
 class Programme(NamedTuple):
@@ -55,7 +57,7 @@ class Reduction:
         self._measure()
         self._set_tolerance(self.beta)
         self.dual = self.q - (self._residual < 0)
-        last = min(self.size, np.count_nonzero(self.counts)) - 1
+        last = min(self.size, int(np.count_nonzero(self.counts))) - 1
         radius = max(np.partition(self._distance, last)[last], _TIED * self.tolerance)
         rows = np.flatnonzero(self._distance <= radius)
         self._rows = rows[np.argsort(self._distance[rows])]
@@ -136,8 +138,8 @@ class Reduction:
         return bool(self._groups.max() > before)
 
     def _release(self, rows: Array, order: Array) -> None:
-        """Free these fixed rows, of which those lowest in `order` are the most urgent."""
-        rows = rows[np.argsort(order)]
+        """Free the most urgent of these fixed rows, which are those lowest in `order`."""
+        rows = rows[np.argsort(order)][: _MOST_RELEASED * len(self._rows)]
         groups = self._grouped(np.copysign(np.arange(len(rows)), self.dual[rows]))
         self._groups = np.r_[self._groups, self._groups.max() + 1 + groups]
         self._rows = np.r_[self._rows, rows]

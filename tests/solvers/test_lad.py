@@ -1,3 +1,4 @@
+import cvxpy as cp
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -170,6 +171,19 @@ def test_optima_without_a_constant_in_the_design(y):
 
 def test_an_optimum_is_its_own_projection():
     assert not _projection(np.zeros(2), np.eye(2), np.ones(2)).any()
+
+
+def test_a_stalled_solver_is_tried_again_with_presolve(simulated, monkeypatch):
+    solve = cp.Problem.solve
+
+    def stalling(problem, solver, highs_options):
+        if highs_options["presolve"] == "off":
+            raise cp.SolverError
+        return solve(problem, solver=solver, highs_options=highs_options)
+
+    monkeypatch.setattr(cp.Problem, "solve", stalling)
+    X, y = simulated("plain", 60, 3)
+    assert_certified(X, y, 0.5, solve_quantile(X, y, 0.5))
 
 
 def test_a_fit_that_cannot_be_certified_is_refused(simulated, monkeypatch, work):
