@@ -37,6 +37,7 @@ def test_a_quantile_fit(simulated, work, kind, n, p, q, variables, rows):
     ("kind", "n", "variables", "rows"),
     [
         ("factor", 3000, 540, 160_000),
+        ("half zeros", 10000, 2820, 1_670_000),
         ("skewed", 2000, 1450, 150_000),
         ("skewed", 3000, 3500, 210_000),
         ("scaled rows", 3000, 540, 180_000),
