@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
-from matplotlib.figure import Figure
 
 from robfit.errors import RobfitError
 from robfit.plots.marks import band, smooth_density
 from robfit.plots.request import Entry, Request, location_names, parameter_table, slopes
-from robfit.plots.style import BAYESIAN, FREQUENTIST, SMALL, log_axis, same_limits, sheet, shorten
+from robfit.plots.style import BAYESIAN, FREQUENTIST, SMALL, Sheet, log_axis, same_limits, sheet, shorten
+from robfit.results.terms import as_list
 
 _CHAIN_COLOURS = ("#003B5C", BAYESIAN.colour, "#56B4E9", "#009E73")
 _MOST_STEPS = 200
@@ -22,14 +22,13 @@ def _logged(entry: Entry, name: str) -> bool:
     return any(shape.name == name and shape.power < 0 for shape in entry.family.shapes)
 
 
-def trace(request: Request) -> Figure:
+def trace(request: Request) -> Sheet:
     """A column for each model and a row for each parameter: by default, those that mixed worst."""
     entries, most = request.entries, max(12 // len(request.entries), 3)
     available = list(dict.fromkeys(name for entry in entries for name in entry.table.index))
     chosen, columns = request.chosen_terms(available, available), []
     for entry in entries:
-        assert entry.posterior is not None
-        table = parameter_table(entry.posterior, request.level, "model")
+        table = parameter_table(entry.results[-1], request.level, "model")
         if request.terms is None:
             worst = dict.fromkeys([table.rhat.fillna(np.inf).idxmax(), *table.ess.sort_values().index])
             table = table.loc[list(worst)[:most]]
@@ -51,7 +50,7 @@ def trace(request: Request) -> Figure:
         if request.terms is None and len(entry.table) > most:
             page.note(f"Of more than {most} parameters, those that mixed worst are shown; choose with terms=.")
     page.note("Up to four chains after warm-up, including those of lowest and highest mean. R-hat and ESS use all.")
-    return page.finish()
+    return page
 
 
 def _chains(axes: Axes, entry: Entry, name: str) -> None:
@@ -68,11 +67,11 @@ def _chains(axes: Axes, entry: Entry, name: str) -> None:
         log_axis(axes, "y")
 
 
-def pairs(request: Request) -> Figure:
+def pairs(request: Request) -> Sheet:
     """One posterior's margins and pairs, with the frequentist estimate. By default, the model with most shapes."""
     if request.named and len(request.entries) > 1:
         raise RobfitError(f"it shows one model at a time; choose one, as in models={request.entries[0].label!r}")
-    wanted = request.terms or []
+    wanted = as_list(request.terms)
     entry = max(request.entries, key=lambda e: (sum(name in wanted for name in e.table.index), len(e.family.shapes)))
     assert entry.posterior is not None
     draws, parts = entry.posterior.draws, entry.table.part
@@ -83,7 +82,6 @@ def pairs(request: Request) -> Figure:
         raise RobfitError(f"it takes from 2 to 8 parameters, and terms names {len(names)}")
     count, some = len(names), draws.iloc[:: 1 + len(draws) // 4000]
     page = sheet(count**2, request.ax, columns=count, size=(max(1.7, 5.6 / count), max(1.5, 4.8 / count)))
-    limits = {name: draws[name].agg(["min", "max"]).to_numpy() for name in names}
     for axes, (i, j) in zip(page.axes, product(range(count), repeat=2), strict=True):
         across, up = names[j], names[i]
         if j > i:
@@ -91,7 +89,8 @@ def pairs(request: Request) -> Figure:
             continue
         if i == j:
             forward, back = (np.log, np.exp) if _logged(entry, up) else (np.asarray, np.asarray)
-            x, density = smooth_density(forward(draws[up].to_numpy()), *forward(limits[up]))
+            values = forward(draws[up].to_numpy())
+            x, density = smooth_density(values, values.min(), values.max())
             axes.plot(back(x), density, **BAYESIAN.line)
             band(axes, back(x), 0 * x, density, BAYESIAN, "area")
             axes.set(yticks=[], ylim=(0, None))
@@ -123,4 +122,4 @@ def pairs(request: Request) -> Figure:
     page.note(f"The posterior of {shorten(entry.label)}. Numbers are rank correlations.")
     if request.terms is None and len(names) < draws.shape[1]:
         page.note("Choose other parameters with terms=.")
-    return page.finish()
+    return page

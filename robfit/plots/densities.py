@@ -2,7 +2,6 @@
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
 from scipy import stats
 
 from robfit.plots.marks import band, say_empty, silverman, smooth_density
@@ -15,7 +14,7 @@ def has_spread(entry: Entry) -> bool:
     return entry.posterior is not None or bool((entry.table.std_error > 0).any())
 
 
-def distributions(request: Request) -> Figure:
+def distributions(request: Request) -> Sheet:
     """A row for each term and a column for each model."""
     entries = request.entries
     names, cut = request.some_terms(slopes(entries), max(12 // len(entries), 2))
@@ -35,7 +34,7 @@ def distributions(request: Request) -> Figure:
         for panels in alike.values():
             same_limits(panels, "x")
     page.note(f"Bars under the densities are estimates with {request.percent} intervals.", cut)
-    return page.finish()
+    return page
 
 
 def _densities(page: Sheet, axes: Axes, request: Request, entry: Entry, name: str) -> bool:
@@ -46,9 +45,8 @@ def _densities(page: Sheet, axes: Axes, request: Request, entry: Entry, name: st
         low, high = np.quantile(draws, [0.001, 0.999])
         margin = 0.0 if entry.table.part[name] == "shape" else 0.1 * (high - low)
         x, density = smooth_density(draws, low - margin, high + margin, 1.5 * silverman(draws))
-        axes.plot(x, density, gid="posterior", **BAYESIAN.line)
+        axes.plot(x, density, gid="posterior", label="Posterior", **BAYESIAN.line)
         band(axes, x, 0 * x, density, BAYESIAN, "area")
-        page.key("Posterior", BAYESIAN.line)
         peaks.append(density.max())
     if entry.fit is not None and entry.is_signed(name):
         for errors, line in (("robust", FREQUENTIST.line), ("model", FREQUENTIST.line | {"linestyle": ":"})):
@@ -56,10 +54,9 @@ def _densities(page: Sheet, axes: Axes, request: Request, entry: Entry, name: st
             if row.std_error > 0:
                 law = stats.t(entry.fit.test(name, errors)["df_denominator"], row.estimate, row.std_error)
                 x = row.estimate + row.std_error * np.linspace(-4, 4, 161)
-                axes.plot(x, law.pdf(x), gid=errors, **line)
-                page.key(f"Sampling distribution, {errors} errors", line)
+                axes.plot(x, law.pdf(x), gid=errors, label=f"Sampling distribution, {errors} errors", **line)
                 peaks.append(law.pdf(row.estimate))
-    rows = {result.approach: parameter_table(result, request.level).loc[name] for result in entry.results}
+    rows = {approach: table.loc[name] for approach, table in entry.intervals.items()}
     if not peaks and not any(row.lower < row.upper for row in rows.values()):
         say_empty(axes, "errors withheld; see notes")
         return False

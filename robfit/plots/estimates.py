@@ -3,42 +3,31 @@
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
 
 from robfit.analysis.record import has_sigma
 from robfit.errors import RobfitError
 from robfit.numerics.arrays import Array
 from robfit.plots.marks import band, list_axis
-from robfit.plots.request import Entry, Request, first_few, location_names, parameter_table, slopes
+from robfit.plots.request import Entry, Request, first_few, location_names, slopes
 from robfit.plots.style import FREQUENTIST, GREY, INK, LOOKS, Look, Sheet, sheet, shorten
 from robfit.results.terms import term_columns
 
 _MOST_PANELS = 16
 
-Tables = dict[tuple[str, str], pd.DataFrame]
-"""`tidy` by model and approach."""
 
-
-def _tables(request: Request) -> Tables:
-    return {
-        (entry.label, result.approach): parameter_table(result, request.level)
-        for entry in request.entries
-        for result in entry.results
-    }
-
-
-def _interval_note(request: Request, tables: Tables) -> str:
+def _interval_note(request: Request) -> str:
     """Which errors the intervals use, since the two approaches have different defaults."""
-    robust = [label for (label, way), table in tables.items() if way == "bayesian" and table.errors.iloc[0] == "robust"]
+    errors = {(way, table.errors.iloc[0]) for entry in request.entries for way, table in entry.intervals.items()}
+    robust = ("bayesian", "robust") in errors
     credible = "credible intervals (calibrated for quantiles and clusters)" if robust else "credible intervals"
     names = {"frequentist": "confidence intervals (robust errors)", "bayesian": credible}
-    ways = {way for _, way in tables}
+    ways = {way for way, _ in errors}
     return f"Estimates with {request.percent} {' and '.join(names[way] for way in names if way in ways)}."
 
 
-def coefficients(request: Request) -> Figure:
+def coefficients(request: Request) -> Sheet:
     """A forest. Each term has its own axis, as terms have their own units."""
-    tables, several = _tables(request), len(request.entries) > 1
+    several = len(request.entries) > 1
     names, cut = request.some_terms(slopes(request.entries), _MOST_PANELS if several else 40)
     responses = {entry.design.response for entry in request.entries}
     panels: dict[str, list[tuple[str, Entry, str]]] = {}
@@ -51,7 +40,7 @@ def coefficients(request: Request) -> Figure:
                 panels.setdefault(_formula_term(entry, name), []).append((name, entry, name))
     height = 0.75 + (0.3 if several else 0.2) * max(map(len, panels.values()))
     page = sheet(len(panels), request.ax, size=(2.7, height))
-    page.note(_interval_note(request, tables))
+    page.note(_interval_note(request))
     before: list[str] = []
     for k, (axes, (title, rows)) in enumerate(zip(page.axes, panels.items(), strict=True)):
         labels = [shorten(label.removeprefix("" if several else title), 26) for label, _, _ in rows]
@@ -60,10 +49,10 @@ def coefficients(request: Request) -> Figure:
         axes.set_title(shorten(title))
         axes.grid(axis="y", color="#EEEEEE", linewidth=0.6)
         axes.set_axisbelow(True)
-        _forest(page, axes, rows, tables)
+        _forest(page, axes, rows)
         before = labels
     page.note(cut)
-    return page.finish()
+    return page
 
 
 def _formula_term(entry: Entry, name: str) -> str:
@@ -72,15 +61,15 @@ def _formula_term(entry: Entry, name: str) -> str:
     return next((term for term, names in columns.items() if len(names) > 1 and name in names), name)
 
 
-def _forest(page: Sheet, axes: Axes, rows: list[tuple[str, Entry, str]], tables: Tables) -> None:
+def _forest(page: Sheet, axes: Axes, rows: list[tuple[str, Entry, str]]) -> None:
     """One panel of the forest, from each row's label, model and parameter."""
     marks: list[tuple[Look, Array, Array]] = []
     for approach, look in LOOKS.items():
-        own = [(k, entry, name) for k, (_, entry, name) in enumerate(rows) if (entry.label, approach) in tables]
+        own = [(k, entry, name) for k, (_, entry, name) in enumerate(rows) if approach in entry.intervals]
         if own:
             shift = -0.15 if look is FREQUENTIST else 0.15
             y = np.array([k + shift if len(entry.results) > 1 else k for k, entry, _ in own])
-            values = [tables[e.label, approach].loc[name, ["estimate", "lower", "upper"]] for _, e, name in own]
+            values = [e.intervals[approach].loc[name, ["estimate", "lower", "upper"]] for _, e, name in own]
             marks.append((look, y, np.array(values, dtype=float).T))
     finite = np.concatenate([values[np.isfinite(values)] for _, _, values in marks])
     low, high = (finite.min(), finite.max()) if finite.size else (1.0, 100.0)
@@ -122,7 +111,7 @@ def _mean_model(entry: Entry) -> tuple[str, tuple[str, ...], set[str]]:
     return entry.design.response, entry.design.location.names, set(entry.design.location.variables)
 
 
-def quantiles(request: Request) -> Figure:
+def quantiles(request: Request) -> Sheet:
     """Each coefficient against the quantile, with least squares for reference where the report has it."""
     path = quantile_entries(request)
     normal = [e for e in request.entries if e.family.quadratic and _mean_model(e) == _mean_model(path[0])]
@@ -130,22 +119,21 @@ def quantiles(request: Request) -> Figure:
     used = {entry.label for entry in path + mean}
     request = request.only(lambda e: e.label in used, "one model for each quantile, all of one formula")
     default, cut = first_few(location_names(path[0]), _MOST_PANELS, "terms")
-    names, tables = request.chosen_terms(location_names(path[0]), default), _tables(request)
+    names = request.chosen_terms(location_names(path[0]), default)
     page = sheet(len(names), request.ax, size=(3.3, 2.8) if len(names) < 4 else (2.7, 2))
     for axes, name in zip(page.axes, names, strict=True):
         for approach, look in LOOKS.items():
-            if own := [entry for entry in path if (entry.label, approach) in tables]:
+            if own := [entry for entry in path if approach in entry.intervals]:
                 q = np.array([entry.family.q for entry in own])
-                rows = pd.DataFrame([tables[entry.label, approach].loc[name] for entry in own])
-                axes.plot(q, rows.estimate, gid=look.name, **look.point | look.line)
+                rows = pd.DataFrame([entry.intervals[approach].loc[name] for entry in own])
+                axes.plot(q, rows.estimate, gid=look.name, label=look.name, **look.point | look.line)
                 band(axes, q, rows.lower, rows.upper, look, f"{look.name}/interval")
-                page.key(look.name, look.point | look.line)
         for entry in mean:
-            row = tables[entry.label, entry.first.approach].loc[name]
+            row = entry.intervals[entry.first.approach].loc[name]
             axes.axhline(row.estimate, color=INK, linewidth=0.9, gid="mean")
             for end in (row.lower, row.upper):
                 axes.axhline(end, color=INK, linewidth=0.7, linestyle=":")
             page.key(f"{shorten(entry.label)} (the mean)", {"color": INK, "linewidth": 0.9})
         axes.set(title=shorten(name), xlabel="Quantile", xlim=(0, 1))
-    page.note(_interval_note(request, tables), "Intervals are pointwise.", cut if request.terms is None else "")
-    return page.finish()
+    page.note(_interval_note(request), "Intervals are pointwise.", cut if request.terms is None else "")
+    return page

@@ -10,13 +10,14 @@ from robfit.errors import RobfitError, check_choice, listing
 from robfit.numerics.runtime import numerics
 from robfit.plots import chains, densities, estimates, lines, predictive, residuals, tails, verdicts
 from robfit.plots.request import Entry, Request, request_for
+from robfit.plots.style import Sheet
 
 
 @dataclass(frozen=True)
 class _Kind:
     """A model takes part if it `suits`, which `needs` puts in words. `check` raises if the set will not do."""
 
-    draw: Callable[[Request], Figure]
+    draw: Callable[[Request], Sheet]
     options: tuple[str, ...] = ("models",)
     suits: Callable[[Entry], bool] = lambda entry: True
     needs: str = ""
@@ -99,7 +100,7 @@ def draw(
             if value is not None and option not in chosen.options:
                 takes = listing([*chosen.options, "ax"])
                 raise RobfitError(f"it has no use for {option}={value!r}, and takes only {takes}")
-        return chosen.draw(chosen.narrowed(request_for(source, models, terms, x, ax)))
+        return chosen.draw(chosen.narrowed(request_for(source, models, terms, x, ax))).finish()
     except RobfitError as error:
         raise RobfitError(f"cannot draw the {kind!r} plot: {error}") from None
 

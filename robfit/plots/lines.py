@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
@@ -50,7 +49,7 @@ def predictors(request: Request) -> list[str]:
     return list(dict.fromkeys(location or scale))
 
 
-def fit(request: Request) -> Figure:
+def fit(request: Request) -> Sheet:
     """One predictor in detail, model by model; or every predictor, with the models overlaid."""
     names = predictors(request)
     typical = {name: _typical(column) for name, column in request.frame.items()}
@@ -82,7 +81,7 @@ def fit(request: Request) -> Figure:
         values = (f"{shorten(name)}\xa0=\xa0{_text(typical[name])}" for name in held)
         page.note(f"Partial effects, with the other predictors held at {listing(values, most=12)}.")
     page.note(cut)
-    return page.finish()
+    return page
 
 
 def _model_by_model(request: Request, along: _Slice, overlay: bool) -> Sheet:
@@ -200,23 +199,22 @@ def _overlay(page: Sheet, axes: Axes, request: Request, entries: list[Entry], al
         )
     results = [(entry, result) for entry in entries for result in entry.results]
     for k, (entry, result) in enumerate(results):
-        look, gid = LOOKS[result.approach], f"{entry.label}/{result.approach}"
-        y = result.fitted(along.grid)
-        colour = model_line(entry.position)["color"]
+        look = replace(LOOKS[result.approach], colour=model_line(entry.position)["color"])
+        y, gid = result.fitted(along.grid), f"{entry.label}/{result.approach}"
         limits = result.predict(along.grid, level=request.level) if banded and result is steady.first else None
         if along.data.levels is None:
             # Later lines are thinner, so that one which they cover still shows.
             width = np.interp(entries.index(entry), [0, 1, 4], [2.3, 1.6, 1.2])
-            curve: dict[str, Any] = look.line | {"color": colour, "linewidth": width, "zorder": 3}
+            curve: dict[str, Any] = look.line | {"linewidth": width, "zorder": 3}
             axes.plot(along.places, y, gid=gid, **curve)
             if limits is not None:
-                band(axes, along.places, limits.lower, limits.upper, replace(look, colour=colour), "location")
+                band(axes, along.places, limits.lower, limits.upper, look, "location")
         else:
             x = along.places + 0.8 * ((k + 0.5) / len(results) - 0.5)
-            marker = {"color": colour, "markerfacecolor": colour if look.filled else look.fill, "markersize": 3.2}
-            axes.plot(x, y, gid=gid, **look.point | marker)
+            marker: dict[str, Any] = look.point | {"markersize": 3.2}
+            axes.plot(x, y, gid=gid, **marker)
             if limits is not None:
-                axes.vlines(x, limits.lower, limits.upper, colour, zorder=3, gid="location")
+                axes.vlines(x, limits.lower, limits.upper, look.colour, zorder=3, gid="location")
     _limit_view(axes)
 
 
@@ -236,6 +234,5 @@ def _overlay_keys(page: Sheet, entries: list[Entry]) -> None:
     for entry in entries:
         page.key(shorten(entry.label), model_line(entry.position))
     for approach in dict.fromkeys(result.approach for entry in entries for result in entry.results):
-        look = LOOKS[approach]
-        marker = {"marker": look.marker, "markersize": 4.5, "mfc": GREY if look.filled else "white"}
-        page.key(look.name, look.line | marker | {"color": GREY})
+        look = replace(LOOKS[approach], colour=GREY)
+        page.key(look.name, look.point | look.line)

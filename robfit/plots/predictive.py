@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
-from matplotlib.figure import Figure
 
 from robfit.numerics.arrays import Array
 from robfit.plots.marks import say_empty, silverman, smooth_density
@@ -13,10 +12,10 @@ from robfit.plots.request import Entry, Request
 from robfit.plots.style import GREY, INK, LOOKS, Sheet, sheet, shorten
 from robfit.results.posterior import Posterior
 
-_OBSERVED: dict[str, Any] = {"color": INK, "linewidth": 1.7, "zorder": 3}
+_OBSERVED: dict[str, Any] = {"color": INK, "linewidth": 1.7, "zorder": 3, "gid": "observed", "label": "Observed"}
 
 
-def predictive(request: Request) -> Figure:
+def predictive(request: Request) -> Sheet:
     """A column for each model: densities of replicated data, and under them the prior's distribution functions."""
     entries = request.entries
     draws = int(np.clip(1e6 / len(entries[0].design.y), 10, 40))
@@ -24,7 +23,6 @@ def predictive(request: Request) -> Figure:
     columns = max(len(entries), 2) if priors else 4
     count = 2 * len(entries) if priors else len(entries)
     page = sheet(count, request.ax, columns=columns, size=(3.2 if len(entries) < 3 else 2.5, 2.3))
-    page.key("Observed", _OBSERVED)
     for k, entry in enumerate(entries):
         page.axes[k].set_title(shorten(entry.label, 28))
         _replicates(page, page.axes[k], entry, draws)
@@ -33,7 +31,7 @@ def predictive(request: Request) -> Figure:
         elif entry.posterior is not None:
             _prior(page, page.axes[len(entries) + k], entry.posterior, draws)
     page.note(f"Each thin curve is one of {draws} simulated data sets.")
-    return page.finish()
+    return page
 
 
 def _replicates(page: Sheet, axes: Axes, entry: Entry, draws: int) -> None:
@@ -44,7 +42,7 @@ def _replicates(page: Sheet, axes: Axes, entry: Entry, draws: int) -> None:
     look = LOOKS[result.approach]
     curves = [np.column_stack(smooth_density(values, low, high, bandwidth)) for values in simulated]
     axes.add_collection(LineCollection(curves, colors=look.colour, linewidths=0.6, alpha=0.3, gid="simulated"))
-    axes.plot(*smooth_density(y, low, high, bandwidth), gid="observed", **_OBSERVED)
+    axes.plot(*smooth_density(y, low, high, bandwidth), **_OBSERVED)
     axes.set(xlabel=response, ylabel="Density", xlim=(low, high), ylim=(0, None), yticks=[])
     name = "Posterior predictive" if entry.posterior else "Simulated at the estimate"
     page.key(name, {"color": look.colour, "linewidth": 0.9})
@@ -81,7 +79,7 @@ def _prior(page: Sheet, axes: Axes, posterior: Posterior, draws: int) -> None:
     steps, observed = np.quantile(defined, u, axis=1).T, np.quantile(design.y, u)
     curves = [np.column_stack([values, u]) for values in steps]
     axes.add_collection(LineCollection(curves, colors=GREY, linewidths=0.6, alpha=0.5, gid="prior"))
-    axes.plot(observed, u, gid="observed", **_OBSERVED)
+    axes.plot(observed, u, **_OBSERVED)
     ends = [np.quantile(steps[:, 25], 0.2), np.quantile(steps[:, 75], 0.8), *observed[[1, -2]]]
     # A prior on the log scale can spread rows over many orders of magnitude; such curves run off the axis.
     ends = list(np.clip(ends, *observed[50] + np.array([-10, 10]) * np.ptp(observed)))

@@ -13,7 +13,7 @@ from robfit.errors import RobfitError, check_choice, listing
 from robfit.results.base import Result
 from robfit.results.fit import Fit
 from robfit.results.posterior import Posterior
-from robfit.results.terms import as_list, choose, term_columns, without_intercept
+from robfit.results.terms import choose, term_columns, without_intercept
 
 
 @dataclass(frozen=True)
@@ -22,6 +22,7 @@ class Entry:
 
     label: str
     position: int
+    level: float
     fit: Fit | None
     posterior: Posterior | None
 
@@ -47,6 +48,11 @@ class Entry:
         """The parameters of `first`, by name."""
         return parameter_table(self.first, 0.95, "model")
 
+    @cached_property
+    def intervals(self) -> dict[str, pd.DataFrame]:
+        """By approach, the parameters under that result's default errors."""
+        return {result.approach: parameter_table(result, self.level) for result in self.results}
+
     def is_signed(self, name: str) -> bool:
         """Whether a parameter is a coefficient, rather than σ or a shape."""
         part = self.table.part[name]
@@ -69,7 +75,7 @@ class Request:
     level: float
     #: Whether the user chose the models.
     named: bool
-    terms: list[Any] | None
+    terms: Any
     x: str | None
     ax: Any
 
@@ -116,21 +122,17 @@ def request_for(source: Any, models: object = None, terms: object = None, x: Any
     # A report lies in a layer above this one, and is known only by the record that it holds.
     source = getattr(source, "comparison", source)
     if isinstance(source, Result):
-        name = source.model.family.name
-        fit = source if isinstance(source, Fit) else None
-        entries = {name: Entry(name, 0, fit, source if isinstance(source, Posterior) else None)}
-        comparison, level = None, 0.95
+        comparison, level, results = None, 0.95, [(source.model.family.name, source)]
     elif isinstance(source, Comparison):
-        entries = {
-            label: Entry(label, k, source.fits.get(label), source.posteriors.get(label))
-            for k, label in enumerate(source.models)
-        }
-        comparison, level = source, source.level
+        comparison, level, results = source, source.level, source.results
     else:
         raise RobfitError(f"plots are made from a report, a fit or a posterior, not {type(source).__name__}")
-    chosen = list(entries) if models is None else choose("models", models, entries, {})
-    wanted = None if terms is None else as_list(terms)
-    return Request([entries[label] for label in chosen], comparison, level, models is not None, wanted, x, ax)
+    fits = {label: result for label, result in results if isinstance(result, Fit)}
+    posteriors = {label: result for label, result in results if isinstance(result, Posterior)}
+    labels = list(dict(results))
+    chosen = labels if models is None else choose("models", models, labels, {})
+    entries = [Entry(label, labels.index(label), level, fits.get(label), posteriors.get(label)) for label in chosen]
+    return Request(entries, comparison, level, models is not None, terms, x, ax)
 
 
 def parameter_table(result: Result, level: float, errors: str | None = None) -> pd.DataFrame:

@@ -3,24 +3,24 @@
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 from scipy import special
 
 from robfit.analysis.record import has_sigma
 from robfit.analysis.screening import exact_residuals
+from robfit.families.base import ScaleMixture
 from robfit.families.normal import Normal
 from robfit.numerics.arrays import Array
 from robfit.numerics.linear import is_one
 from robfit.plots.marks import Positions, cloud, label_rows, say_empty
 from robfit.plots.request import Entry, Request
-from robfit.plots.style import FAINT, GREY, LOOKS, Look, log_axis, sheet, shorten
+from robfit.plots.style import FAINT, GREY, LOOKS, Look, Sheet, log_axis, sheet, shorten
 
 _MOST_IN_QQ = 600
 _MOST_BY_ROW = 1500
 
 
-def residuals(request: Request) -> Figure:
+def residuals(request: Request) -> Sheet:
     """For each model: residuals, their size, and their quantiles against the family's."""
     column = None if request.x is None else Positions.of(request.column())
     page = sheet(3 * len(request.entries), request.ax, columns=3, size=(2.9, 2.0 if len(request.entries) > 1 else 2.6))
@@ -51,7 +51,7 @@ def residuals(request: Request) -> Figure:
         page.key(f"{request.percent} pointwise under the model", Patch(color=FAINT))
         if entry.family.is_working_likelihood:
             page.note("For a quantile model, the line among the residuals is their running quantile.")
-    return page.finish()
+    return page
 
 
 def _largest(values: Array) -> Array:
@@ -104,7 +104,7 @@ def has_weights(entry: Entry) -> bool:
     return not entry.family.quadratic and (entry.fit is None or bool(entry.fit.augment().weight.notna().any()))
 
 
-def weights(request: Request) -> Figure:
+def weights(request: Request) -> Sheet:
     """Each row's weight in each robust model, against `x`; or else by row, and for many rows by rank."""
     entries = request.entries
     along = Positions("Row (position from 0)", entries[0].design.rows.astype(float))
@@ -120,10 +120,9 @@ def weights(request: Request) -> Figure:
             cloud(page, axes, along.jittered, own, LOOKS[approach])
             page.key(LOOKS[approach].name, LOOKS[approach].point)
         along.label(axes)
-        meaning = "1 / E[λ]" if entry.family.kinked else "E[1/λ]"
-        mixture = hasattr(entry.family, "mixing")
+        meaning = ", 1 / E[λ]" if entry.family.kinked else ", E[1/λ]" if isinstance(entry.family, ScaleMixture) else ""
         top = max(np.nanmax(own) for own in columns.values())
-        axes.set(title=shorten(entry.label), ylabel=f"Weight, {meaning}" if mixture else "Weight")
+        axes.set(title=shorten(entry.label), ylabel=f"Weight{meaning}")
         axes.set_ylim(-0.03 * top, 1.06 * top)
         if ranked:
             log_axis(axes, "x")
@@ -132,4 +131,4 @@ def weights(request: Request) -> Figure:
         lowest = lowest[weight[lowest] < 0.5 * np.median(weight)]
         label_rows(page, axes, along.jittered, weight, entry.design.index, lowest)
     page.note("Weights compare only within a panel. A low one marks a row that the model discounts.")
-    return page.finish()
+    return page

@@ -36,12 +36,7 @@ class Look:
     colour: str
     linestyle: str
     marker: str
-    fill: str
-
-    @property
-    def filled(self) -> bool:
-        """Whether its marker is solid."""
-        return self.fill == self.colour
+    filled: bool
 
     @property
     def line(self) -> dict[str, Any]:
@@ -52,12 +47,12 @@ class Look:
     @property
     def point(self) -> dict[str, Any]:
         """Keywords of `Axes.plot` for estimates."""
-        marker = {"marker": self.marker, "markerfacecolor": self.fill, "markersize": 4.5}
+        marker = {"marker": self.marker, "markerfacecolor": self.colour if self.filled else "white", "markersize": 4.5}
         return marker | {"color": self.colour, "linestyle": "none", "zorder": 4}
 
 
-FREQUENTIST = Look("Frequentist", "#D55E00", "--", "s", "white")
-BAYESIAN = Look("Bayesian", "#0072B2", "-", "o", "#0072B2")
+FREQUENTIST = Look("Frequentist", "#D55E00", "--", "s", filled=False)
+BAYESIAN = Look("Bayesian", "#0072B2", "-", "o", filled=True)
 #: The look of each value of `approach`.
 LOOKS = {"frequentist": FREQUENTIST, "bayesian": BAYESIAN}
 
@@ -91,7 +86,7 @@ class Sheet:
     _sentences: list[str] = field(default_factory=list)
 
     def key(self, label: str, handle: Artist | dict[str, Any]) -> None:
-        """Add a legend entry, once: an artist, or the keywords of a line."""
+        """Add a legend entry, after those of the labelled artists: an artist, or the keywords of a line."""
         self._keys.setdefault(label, Line2D([], [], **handle) if isinstance(handle, dict) else handle)
 
     def note(self, *sentences: str) -> None:
@@ -106,9 +101,12 @@ class Sheet:
         return self.figure
 
     def _legend(self) -> list[Text]:
-        if not self._keys:
+        # Only artists with a gid count, which leaves out what the user drew on borrowed axes.
+        drawn = [artist for axes in self.axes for artist in axes.get_legend_handles_labels()[0] if artist.get_gid()]
+        keys = {str(artist.get_label()): artist for artist in drawn} | self._keys
+        if not keys:
             return []
-        handles, labels = list(self._keys.values()), list(self._keys)
+        handles, labels = list(keys.values()), list(keys)
         if self.borrowed:
             return self.axes[0].legend(handles, labels, fontsize=SMALL, framealpha=0.7).get_texts()
         fitting = max(int(self.figure.get_figwidth() / (0.6 + 0.062 * max(map(len, labels)))), 1)

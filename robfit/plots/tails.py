@@ -4,9 +4,10 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
 from scipy import special
 
+from robfit.families import CheckLoss
+from robfit.families.base import ScaleMixture
 from robfit.numerics.arrays import Array
 from robfit.plots.marks import band, silverman, smooth_density
 from robfit.plots.request import Entry, Request, parameter_table
@@ -35,7 +36,7 @@ def has_errors(entry: Entry) -> bool:
     return entry.family.is_likelihood and (entry.fit is None or bool(entry.fit.augment().scale.any()))
 
 
-def nu(request: Request) -> Figure:
+def nu(request: Request) -> Sheet:
     """For each Student-t model, the profile likelihood of ν beside its prior and posterior."""
     count = sum(len(entry.results) for entry in request.entries)
     page = sheet(count, request.ax, columns=2, size=(3.8, 2.8))
@@ -52,15 +53,15 @@ def nu(request: Request) -> Figure:
         for axes in own:
             axes.set_xlabel("ν (smaller is heavier-tailed)")
             log_axis(axes, "x")
-    return page.finish()
+    return page
 
 
 def _profile(page: Sheet, axes: Axes, fit: Fit, request: Request) -> None:
     profile, estimate = fit.profile("nu"), parameter_table(fit, request.level, "model").estimate["nu"]
     cutoff = -(special.ndtri((1 + request.level) / 2) ** 2) / 2
     fall = profile.loglik - fit.glance()["loglik"]
-    axes.plot(profile.nu, fall, gid="profile", **FREQUENTIST.line)
-    axes.axhline(cutoff, color=GREY, linewidth=0.8, linestyle=":", gid="cutoff")
+    axes.plot(profile.nu, fall, gid="profile", label="Profile likelihood", **FREQUENTIST.line)
+    axes.axhline(cutoff, color=GREY, linewidth=0.8, linestyle=":", gid="cutoff", label=f"{request.percent} cut-off")
     if np.isfinite(estimate):
         axes.plot([estimate], [0], gid="estimate", clip_on=False, **FREQUENTIST.point)
     else:
@@ -69,8 +70,6 @@ def _profile(page: Sheet, axes: Axes, fit: Fit, request: Request) -> None:
         page.note(f"The estimate is at its floor of {estimate:.3g}.")
     axes.set(ylabel="Log-likelihood, less its maximum", ylim=(min(-7, 1.3 * cutoff), 0.4))
     axes.set_xlim(profile.nu.min(), profile.nu.max())
-    page.key("Profile likelihood", FREQUENTIST.line)
-    page.key(f"{request.percent} cut-off", {"color": GREY, "linewidth": 0.8, "linestyle": ":"})
 
 
 def _update(page: Sheet, axes: Axes, posterior: Posterior) -> None:
@@ -79,22 +78,19 @@ def _update(page: Sheet, axes: Axes, posterior: Posterior) -> None:
     bandwidth = 1.5 * silverman(logs)
     low, high = np.clip([logs.min() - 2 * bandwidth, logs.max() + 2 * bandwidth], *np.log(prior.support))
     x, density = smooth_density(logs, low, high, bandwidth)
-    axes.plot(np.exp(x), density, gid="posterior", **BAYESIAN.line)
-    band(axes, np.exp(x), 0 * x, density, BAYESIAN, "area")
     ends = np.exp([low, high])
     # Far more rows than the prior is worth leave a spike, which the prior's whole range would hide.
     if high - low > 0.5:
         ends = np.concatenate([ends, prior.quantile(np.array([0.01, 0.995]))])
     wide = np.union1d(np.geomspace(max(ends.min() / 10, prior.support[0]), 10 * ends.max(), 400), ends)
-    line: dict[str, Any] = {"color": GREY, "linewidth": 1.2, "linestyle": "-."}
-    axes.plot(wide, wide * prior.density(wide), gid="prior", **line)
+    axes.plot(wide, wide * prior.density(wide), "-.", color=GREY, linewidth=1.2, gid="prior", label="Prior")
+    axes.plot(np.exp(x), density, gid="posterior", label="Posterior", **BAYESIAN.line)
+    band(axes, np.exp(x), 0 * x, density, BAYESIAN, "area")
     axes.set(xlim=(ends.min(), ends.max()), ylim=(0, None), ylabel="Density of log ν")
-    page.key("Prior", line)
-    page.key("Posterior", BAYESIAN.line)
     page.note(f"Prior: {prior}.")
 
 
-def families(request: Request) -> Figure:
+def families(request: Request) -> Sheet:
     """Each fitted error law: density, tails, loss, influence, weight and the law of λ."""
     entries = request.entries
     responses = {entry.design.response for entry in entries}
@@ -135,14 +131,14 @@ def families(request: Request) -> Figure:
     log_axis(mixing, "x")
     source = "the frequentist estimates" if all(entry.fit for entry in entries) else "the fitted parameters"
     page.note(f"Each law is drawn at {source}" + (", for a row of median scale." if len(responses) == 1 else "."))
-    return page.finish()
+    return page
 
 
 def _mixing(page: Sheet, axes: Axes, entry: Entry, shape: list[float], line: dict[str, Any]) -> None:
     """The law of λ from draws: a density, or stems where it takes only a value or two."""
     if entry.family.quadratic:
         draws = np.ones(1)
-    elif hasattr(entry.family, "mixing"):
+    elif isinstance(entry.family, ScaleMixture | CheckLoss):
         draws = entry.family.mixing(np.random.default_rng(0), (200_000,), *shape)
     else:
         return
@@ -152,12 +148,6 @@ def _mixing(page: Sheet, axes: Axes, entry: Entry, shape: list[float], line: dic
         axes.plot(np.exp(x), density, **line)
         return
     values, counts = np.unique(logs.round(6), return_counts=True)
-    for value, share in zip(np.exp(values), counts / len(logs), strict=True):
-        stem: dict[str, Any] = {
-            "marker": "o",
-            "markersize": 4,
-            "markevery": [1],
-            "transform": axes.get_xaxis_transform(),
-        }
-        axes.plot([value, value], [0, 0.95 * share], **line | stem)
+    stems = np.exp([values, values]), np.outer([0, 0.95], counts / len(logs))
+    axes.plot(*stems, marker="o", markersize=4, markevery=[1], transform=axes.get_xaxis_transform(), **line)
     page.note("A stem is a value of λ that has a probability of its own: full height is 1.")

@@ -4,15 +4,13 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from matplotlib.figure import Figure
-from matplotlib.patches import Patch
 
 from robfit.analysis.ranking import LEAST_LEAD
 from robfit.analysis.screening import exact_residuals
 from robfit.errors import RobfitError
 from robfit.plots.marks import cloud, label_rows, list_axis, thinned
 from robfit.plots.request import Request
-from robfit.plots.style import BAYESIAN, FAINT, GREY, PALETTE, sheet, shorten
+from robfit.plots.style import BAYESIAN, FAINT, GREY, PALETTE, Sheet, sheet, shorten
 
 _FLAGS: dict[str, tuple[str, dict[str, Any]]] = {
     "vertical": ("Vertical outlier", {"marker": "^", "color": PALETTE[2]}),
@@ -21,7 +19,7 @@ _FLAGS: dict[str, tuple[str, dict[str, Any]]] = {
 _MOST_LABELS = 10
 
 
-def outliers(request: Request) -> Figure:
+def outliers(request: Request) -> Sheet:
     """The outlier map: residual against leverage, from the fit that a report screens its rows with."""
     screening = None if request.comparison is None else request.comparison.screening
     result = request.entries[0].first if screening is None else screening.start
@@ -54,7 +52,7 @@ def outliers(request: Request) -> Figure:
         page.note("" if named.size else "No row is flagged.")
         page.note("The rule allows for a scale that varies, so a large residual need not be flagged.")
     label_rows(page, axes, x, y, rows.index, named)
-    return page.finish()
+    return page
 
 
 def ranked_groups(request: Request) -> list[tuple[str, pd.DataFrame]]:
@@ -68,23 +66,22 @@ def ranked_groups(request: Request) -> list[tuple[str, pd.DataFrame]]:
     return [(name, table[table.index.isin(labels)]) for name, table in tables.items() if labels & set(table.index)]
 
 
-def ranking(request: Request) -> Figure:
+def ranking(request: Request) -> Sheet:
     """Each model's loss in elpd against the best, with one and two standard errors of the difference."""
     groups = ranked_groups(request)
     size = (6.0, 0.7 + 0.36 * max(len(table) for _, table in groups))
     page = sheet(len(groups), request.ax, columns=1, size=size)
     for axes, (name, table) in zip(page.axes, groups, strict=True):
         y, gap, error = np.arange(len(table)), table.elpd_diff.to_numpy(), table.se_diff.to_numpy()
-        axes.axvspan(-LEAST_LEAD, 0, color=FAINT, linewidth=0)
         axes.axvline(0, color=GREY, linewidth=0.8)
         for times, width, label in ((1, 3.0, "± 1 standard error"), (2, 1.0, "± 2 standard errors")):
-            axes.hlines(y, gap - times * error, gap + times * error, BAYESIAN.colour, lw=width, gid=f"{times} se")
-            page.key(label, {"color": BAYESIAN.colour, "linewidth": width})
+            reach = times * error
+            axes.hlines(y, gap - reach, gap + reach, BAYESIAN.colour, lw=width, gid=f"{times} se", label=label)
+        axes.axvspan(-LEAST_LEAD, 0, color=FAINT, linewidth=0, gid="ties", label=f"Within {LEAST_LEAD} of the best")
         point: dict[str, Any] = BAYESIAN.point | {"markersize": 7, "markeredgecolor": "white"}
         axes.plot(gap, y, gid="elpd_diff", **point)
         list_axis(axes, [shorten(label) for label in table.index])
         axes.set_xlabel("Leave-one-out elpd, less the best model's")
         axes.set_title(shorten(name, 60) if len(groups) > 1 else "")
-    page.key(f"Within {LEAST_LEAD} of the best", Patch(color=FAINT))
     page.note("A model whose point is in the grey, or whose thin bar reaches 0, cannot be told from the best.")
-    return page.finish()
+    return page
