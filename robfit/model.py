@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from robfit.core.definition import Definition
 from robfit.core.prior import check_priors
@@ -19,28 +19,6 @@ from robfit.results.prior_draws import PriorDraws, draw_from_priors
 
 if TYPE_CHECKING:
     from robfit.results.posterior import Posterior
-
-
-class _Frozen(Mapping[str, Any]):
-    """A private, read-only copy of a mapping."""
-
-    def __init__(self, items: Mapping[str, Any]) -> None:
-        self._items = dict(items)
-
-    def __getitem__(self, key: str) -> Any:
-        return self._items[key]
-
-    def __iter__(self) -> Any:
-        return iter(self._items)
-
-    def __len__(self) -> int:
-        return len(self._items)
-
-    def __hash__(self) -> int:
-        return hash(frozenset(self._items))
-
-    def __repr__(self) -> str:
-        return repr(self._items)
 
 
 @dataclass(frozen=True)
@@ -80,7 +58,7 @@ class Model(Definition):
         check_priors(self.priors)
         for option in ("priors", "reference"):
             if isinstance(value := getattr(self, option), Mapping):
-                object.__setattr__(self, option, _Frozen(value))
+                object.__setattr__(self, option, dict(value))
         scale = self.scale
         if not (scale is None or callable(scale) or (isinstance(scale, str) and ("~" in scale or self.mean_function))):
             hint = f"scale='~ {scale}'" if isinstance(scale, str) else "scale='~ x'"
@@ -90,6 +68,10 @@ class Model(Definition):
                 f"{self.family.name} is an estimating equation with one robust scale, not a likelihood, so it takes "
                 "neither a scale model nor priors; use family='student_t' for those"
             )
+
+    def __hash__(self) -> int:
+        """The dataclass's own hash would fail on a mapping of priors or baselines."""
+        return hash((self.formula, self.family))
 
     def assemble(self, design: Design) -> Problem:
         """Give the model its response and predictors. A subclass may put parts of its own in their place."""

@@ -10,7 +10,6 @@ from scipy import special
 
 from robfit.core.problem import Problem
 from robfit.core.remote import code_notes
-from robfit.design.build import Design
 from robfit.errors import RobfitError, check_choice, check_level, suggestion, whole_number
 from robfit.frequentist.bootstrap import Bootstrap
 from robfit.inference.covariance import Covariance
@@ -19,6 +18,7 @@ from robfit.numerics.linear import leverage, solve_positive
 from robfit.numerics.runtime import numerics, seed_or_new
 from robfit.results.contrasts import parse_contrast
 from robfit.results.prediction import MOST_CELLS, Rows, rows_of
+from robfit.results.terms import as_list, term_columns
 
 Errors = str | Bootstrap
 
@@ -37,24 +37,17 @@ class Result(ABC):
     #: "frequentist" or "bayesian".
     approach: str
 
-    def __init__(self, problem: Problem, theta: Array) -> None:
+    def __init__(self, problem: Problem, theta: Array, converged: bool) -> None:
         self.problem, self._theta = problem, theta
+        #: The `Model` that gave this result.
+        self.model: Any = problem.model
+        #: The rows and columns that were used.
+        self.design = problem.design
+        #: The name of each row of `tidy`, as `priors` and `draws` know it: "x", "sigma", "scale|x", "nu".
+        self.parameter_names = problem.parameters.names
+        #: Whether the fit reached its maximum, or every parameter the ESS and R-hat that were asked for.
+        self.converged = converged
         self._covariances: dict[Errors, Covariance] = {}
-
-    @property
-    def model(self) -> Any:
-        """The `Model` that gave this result."""
-        return self.problem.model
-
-    @property
-    def design(self) -> Design:
-        """The rows and columns that were used."""
-        return self.problem.design
-
-    @property
-    def parameter_names(self) -> tuple[str, ...]:
-        """The name of each row of `tidy`, as `priors` and `draws` know it: "x", "sigma", "scale|x", "nu"."""
-        return self.problem.parameters.names
 
     @abstractmethod
     def _kind(self, errors: Errors | None) -> Errors:
@@ -133,12 +126,8 @@ class Result(ABC):
         check_level(level)
         kind, parameters = self._kind(errors), self.problem.parameters
         *weights, constant = parse_contrast(combination, parameters)
-        columns = self._contrast_columns(
-            np.array([weights]) @ parameters.matrix,
-            np.array([weights @ parameters.offset + constant]),
-            level,
-            kind,
-        )
+        row = np.array([weights])
+        columns = self._contrast_columns(row @ parameters.matrix, row @ parameters.offset + constant, level, kind)
         return self._table([parameters.parts[np.flatnonzero(weights)[0]]], [str(combination)], columns, kind)
 
     @property
@@ -177,11 +166,6 @@ class Result(ABC):
         """The notes on one kind of errors, such as why they are withheld."""
         return list(self._covariance(self._kind(errors)).notes)
 
-    @property
-    @abstractmethod
-    def converged(self) -> bool:
-        """Whether the fit reached its maximum, or every parameter the ESS and R-hat that were asked for."""
-
     @numerics()
     def test(self, terms: str | Iterable[str], errors: Errors | None = None) -> dict[str, float]:
         """A joint Wald test that several coefficients are zero: `statistic` (F), `df`, `df_denominator`, `p_value`.
@@ -190,10 +174,9 @@ class Result(ABC):
         For a posterior it measures how far zero lies from the mean, in the chosen covariance.
         """
         covariance, parameters = self._covariance(self._kind(errors)), self.problem.parameters
-        groups, unit = self.design.location.groups, np.eye(len(parameters.names) + 1)
-        rows = []
-        for term in terms if isinstance(terms, Iterable) and not isinstance(terms, str) else [terms]:
-            rows += list(unit[list(groups[term])]) if term in groups else [parse_contrast(term, parameters)]
+        groups = term_columns([(self.design, parameters.names)])
+        asked = ([{name: 1} for name in groups[term]] if term in groups else [term] for term in as_list(terms))
+        rows = [parse_contrast(contrast, parameters) for contrasts in asked for contrast in contrasts]
         if not rows:
             raise RobfitError(f"name the terms to test; {suggestion('', groups)}")
         weights = np.array(rows)

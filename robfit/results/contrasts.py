@@ -29,21 +29,18 @@ def parse_contrast(text: str | Mapping[str, float], parameters: Parameters) -> A
 
 
 def _read(text: str, parameters: Parameters, unit: Array) -> Array:
-    # Names may hold any character, so they are replaced first, the longest first.
-    known = dict(zip(parameters.terms[::-1], range(len(parameters.terms))[::-1], strict=True))
-    known |= {name: j for j, name in enumerate(parameters.names)}
+    # A term of the scale may go by its bare name, unless the mean has the same term.
+    known = dict(zip(parameters.terms[::-1], parameters.names[::-1], strict=True))
+    known |= {name: name for name in parameters.names}
+    # Names may hold any character, so each becomes a literal, {'name'}, the longest first.
     names = "|".join(re.escape(name) for name in sorted([*known, *parameters.dropped], key=len, reverse=True))
-
-    def stand_in(match: re.Match[str]) -> str:
-        name = match[1]
-        return f" _{parameters.position(name, 'the contrast') if name in parameters.dropped else known[name]} "
-
-    code = re.sub(rf"(?<![\w.])`?({names})`?(?![\w\[.])", stand_in, text)
+    code = re.sub(rf"(?<![\w.])`?({names})`?(?![\w\[.])", lambda match: repr({match[1]}), text)
 
     def value(node: ast.expr) -> Array:
         match node:
-            case ast.Name(id=name) if re.fullmatch(r"_\d+", name) and name not in text:
-                return unit[int(name[1:])]
+            case ast.Set(elts=[ast.Constant(value=str(name))]):
+                meant = name if name in parameters.dropped else known.get(name, name)
+                return unit[parameters.position(meant, "the contrast")]
             case ast.Constant(value=int() | float() as number):
                 return number * unit[-1]
             case ast.UnaryOp(op=ast.USub() | ast.UAdd() as op):

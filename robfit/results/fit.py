@@ -36,7 +36,7 @@ class Fit(Result):
     approach = "frequentist"
 
     def __init__(self, problem: Problem, estimate: Estimate) -> None:
-        super().__init__(problem, estimate.theta)
+        super().__init__(problem, estimate.theta, estimate.converged)
         self.estimate, self._estimator = estimate, estimator_for(problem)
 
     def _kind(self, errors: Errors | None) -> Errors:
@@ -92,10 +92,6 @@ class Fit(Result):
     def _to_user(self, log_likelihood: Any) -> Any:
         """The response's log-likelihood from the whitened one."""
         return log_likelihood + self.problem.log_jacobian.sum()
-
-    @property
-    def converged(self) -> bool:
-        return self.estimate.converged
 
     @property
     def mle(self) -> pd.Series:

@@ -44,9 +44,10 @@ class Posterior(Result):
     approach = "bayesian"
 
     def __init__(self, problem: Problem, record: Draws) -> None:
-        super().__init__(problem, record.theta.mean(axis=0))
+        super().__init__(problem, record.theta.mean(axis=0), record.run.converged)
         self.record, self._run = record, record.run
-        self._scores: Pointwise | None = None
+        #: The seed that repeats these draws.
+        self.seed = record.seed
 
     @cached_property
     def _values(self) -> Array:
@@ -145,18 +146,12 @@ class Posterior(Result):
             columns[name][linear] = values[linear]
         return columns
 
-    @property
-    def seed(self) -> int:
-        """The seed that repeats these draws."""
-        return self.record.seed
-
+    @cached_property
     def _loo(self) -> Pointwise:
-        if self._scores is None:
-            self._scores = leave_one_out(self.problem, self.record, self._target)
-        return self._scores
+        return leave_one_out(self.problem, self.record, self._target)
 
     def _loo_columns(self) -> dict[str, Array]:
-        scores = self._loo()
+        scores = self._loo
         elpd = scores.elpd + self.problem.log_jacobian
         return {"elpd": elpd, "pareto_k": scores.pareto_k, "p_loo": scores.lpd - scores.elpd}
 
@@ -177,17 +172,13 @@ class Posterior(Result):
             "elpd_loo": elpd_loo,
             "elpd_se": elpd_se,
             "p_loo": total_score(scores["p_loo"], None)[0],
-            "n_recomputed": int(self._loo().recomputed.sum()),
+            "n_recomputed": int(self._loo.recomputed.sum()),
             "seed": self.seed,
             "n_draws": len(self.record.theta),
             "ess_bulk": float(diagnostics.bulk.min()),
             "ess_tail": float(diagnostics.tail.min()),
             "rhat": float(diagnostics.rhat.max()),
         }
-
-    @property
-    def converged(self) -> bool:
-        return self._run.converged
 
     @cached_property
     def _row_means(self) -> dict[str, Array]:

@@ -209,3 +209,16 @@ def test_a_model_cannot_be_changed_from_outside():
     assert list(model.priors) == ["x"] and model.replace(family="laplace").priors == model.priors
     with pytest.raises(AttributeError):
         model.formula = "y ~ 1"
+
+
+def test_a_contrast_may_name_numbered_columns():
+    fit = rf.Model("y ~ x_1").fit(DATA.rename(columns={"x": "x_1"}))
+    assert fit.contrast("2 * x_1").estimate[0] == pytest.approx(2 * fit.params["x_1"])
+
+
+def test_a_model_copies_its_mappings_and_can_be_a_key():
+    reference = {"g": "b"}
+    model = rf.Model("y ~ g", reference=reference)
+    reference["g"] = "c"
+    assert model in {rf.Model("y ~ g", reference={"g": "b"})}
+    assert model not in {rf.Model("y ~ g", reference=reference)}

@@ -153,7 +153,8 @@ def test_a_fit_and_its_posterior_are_given_the_same_bound_model(monkeypatch):
 
 
 def test_unconverged_posteriors_are_failures(monkeypatch):
-    monkeypatch.setattr(rf.Posterior, "converged", False)
+    never = property(lambda self: False, lambda self, value: None)
+    monkeypatch.setattr(rf.Posterior, "converged", never, raising=False)
     table = serial(errors="model")
     assert table.reasons.tolist() == ["", "4 × the sampler did not converge"]
     assert np.isnan(table.bias[1])
