@@ -1,6 +1,6 @@
 """Robust regression fitted both ways: frequentist and Bayesian fits of one likelihood, side by side."""
 
-from importlib import import_module
+from pkgutil import resolve_name
 from typing import Any
 
 from robfit.errors import RobfitError
@@ -9,30 +9,29 @@ __version__ = "0.1.0"
 
 # Names load on first use, so that `import robfit` and `robfit --help` load no heavy library.
 _HOMES = {
-    "Bootstrap": "frequentist.bootstrap",
-    "Family": "families",
-    "Fit": "results.fit",
-    "Model": "model",
-    "Posterior": "results.posterior",
-    "Quantile": "families",
-    "Report": "report.report",
-    "Shape": "families",
-    "StudentT": "families",
-    "compare": "comparison",
-    "generators": "studies",
-    "read_table": "files.tables",
-    "sensitivity_curve": "studies.sensitivity",
-    "study": "studies.simulation",
+    "Bootstrap": "frequentist.bootstrap:Bootstrap",
+    "Family": "families:Family",
+    "Fit": "results.fit:Fit",
+    "Model": "model:Model",
+    "Posterior": "results.posterior:Posterior",
+    "Quantile": "families:Quantile",
+    "Report": "report.report:Report",
+    "Shape": "families:Shape",
+    "StudentT": "families:StudentT",
+    "compare": "comparison:compare",
+    "datasets": "datasets:",
+    "generators": "studies.generators:",
+    "read_table": "files.tables:read_table",
+    "sensitivity_curve": "studies.sensitivity:sensitivity_curve",
+    "study": "studies.simulation:study",
 }
 
-__all__ = ["RobfitError", "datasets", *_HOMES]
+__all__ = ["RobfitError", *_HOMES]
 
 
 def __getattr__(name: str) -> Any:
-    if name == "datasets":
-        return import_module("robfit.datasets")
     if name in _HOMES:
-        return getattr(import_module(f"robfit.{_HOMES[name]}"), name)
+        return resolve_name(f"robfit.{_HOMES[name]}")
     raise AttributeError(f"module 'robfit' has no attribute {name!r}")
 
 

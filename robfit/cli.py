@@ -30,6 +30,8 @@ _READING: dict[str, tuple[str, str]] = {
     "sheet": ("NAME", "a workbook's sheet, by name or counted from 1"),
     "table": ("NAME", "one of an R file's data frames"),
 }
+# The options that `compare` takes under the same name, as they were given.
+_PLAIN = ("only", "seed", "level", "ess", "scale", "weights", "cluster", "accelerate")
 _EXAMPLES = """examples:
   robfit compare outliers "y ~ x" --seed 1
   robfit compare trial.csv "log(dose) ~ age + arm" --cluster site -o report.html
@@ -57,8 +59,7 @@ def build_parser() -> argparse.ArgumentParser:
 
     def command(name: str, run: object, purpose: str) -> argparse.ArgumentParser:
         description = f"{purpose[0].upper()}{purpose[1:]}."
-        own = commands.add_parser(name, help=purpose, description=description, formatter_class=raw)
-        own.allow_abbrev = False
+        own = commands.add_parser(name, help=purpose, description=description, formatter_class=raw, allow_abbrev=False)
         own.set_defaults(run=run)
         return own
 
@@ -187,21 +188,8 @@ def _compare(options: argparse.Namespace) -> str:
     data = _data(options.data, _reading(options))
     if options.data == "-":
         _protect_piped(data, _reading(options), outputs)
-    report = robfit.compare(
-        options.formula,
-        data,
-        families=options.family,
-        only=options.only,
-        seed=options.seed,
-        level=options.level,
-        ess=options.ess,
-        scale=options.scale,
-        priors=priors,
-        weights=options.weights,
-        cluster=options.cluster,
-        reference=reference or None,
-        accelerate=options.accelerate,
-    )
+    plain = {option: getattr(options, option) for option in _PLAIN}
+    report = robfit.compare(options.formula, data, families=options.family, priors=priors, reference=reference, **plain)
     # Files first, so that a closed pipe cannot lose them.
     for path in outputs:
         report.save(path)
@@ -278,12 +266,12 @@ def _data(name: str, reading: dict[str, Any]) -> Any:
     return frame
 
 
-def _references(texts: Sequence[str]) -> dict[str, str]:
+def _references(texts: Sequence[str]) -> dict[str, str] | None:
     pairs = [text.partition("=") for text in texts]
     for text, (column, _, level) in zip(texts, pairs, strict=True):
         if not (column and level):
             raise RobfitError(f"--reference takes COLUMN=LEVEL, as in smoke=never, not {text!r}")
-    return _once_each("--reference", [(column.strip(), level.strip()) for column, _, level in pairs])
+    return _once_each("--reference", [(column.strip(), level.strip()) for column, _, level in pairs]) or None
 
 
 def _once_each(flag: str, pairs: Sequence[tuple[str, Any]]) -> dict[str, Any]:

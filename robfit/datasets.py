@@ -11,8 +11,6 @@ import pandas as pd
 from robfit.errors import RobfitError, suggestion
 from robfit.files.tables import read_table
 
-__all__ = ["catalogue", "load", "names"]
-
 # A wheel holds the folder inside the package; a checkout holds it beside the package.
 _PACKAGE = Path(__file__).parent
 _FOLDER = _PACKAGE / "data" if (_PACKAGE / "data").is_dir() else _PACKAGE.parent / "data"

@@ -15,17 +15,6 @@ from scipy import optimize, special
 from robfit.errors import RobfitError, whole_number
 from robfit.numerics.arrays import Array
 
-__all__ = [
-    "Generator",
-    "clusters",
-    "contamination",
-    "growing_scale",
-    "heavy_tails",
-    "leverage_points",
-    "normal",
-    "skew",
-]
-
 _INTERCEPT, _SLOPE = 1.0, 2.0
 
 

@@ -134,13 +134,10 @@ def _score(arm: Arm, result: Result, level: float) -> Iterator[Outcome]:
     for kind in arm.errors:
         rows = list(result.tidy(level, kind).itertuples())
         named = {f"{row.part}|{row.term}": row for row in rows} | dict(zip(result.parameter_names, rows, strict=True))
+        why_withheld = " ".join(result.error_notes(kind)).removesuffix(".") or "The interval is withheld"
         for term in arm.truth:
             if term not in named:
                 yield Outcome(failure=f"the data set has no term {term!r}")
                 continue
             numbers = named[term].estimate, named[term].lower, named[term].upper
-            yield Outcome(*numbers, _why_withheld(result, kind) if np.isnan(numbers).any() else None)
-
-
-def _why_withheld(result: Result, kind: Errors) -> str:
-    return " ".join(result.error_notes(kind)).removesuffix(".") or "The interval is withheld"
+            yield Outcome(*numbers, why_withheld if np.isnan(numbers).any() else None)

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from functools import cache
-from typing import Any, NamedTuple
+from typing import Any
 
 from robfit import __version__
 from robfit.report.document import Document, Section, visible
@@ -24,12 +24,8 @@ _TITLES = {
 _PIXELS_PER_INCH = 92
 
 
-class Figure(NamedTuple):
-    """A plot on the page. Its `width` in pixels keeps lettering the same size in every plot."""
-
-    title: str
-    image: str
-    width: int
+#: A plot's title, its image, and a width in pixels that keeps lettering the same size in every plot.
+Figure = tuple[str, str, int]
 
 
 @cache
@@ -57,7 +53,7 @@ def draw_figures(source: Any, document: Document) -> dict[str, Figure]:
         if kind in wanted:
             drawn = plots.draw(kind, source)
             width = round(_PIXELS_PER_INCH * drawn.get_figwidth())
-            figures[kind] = Figure(_TITLES[kind], plots.to_image(drawn), width)
+            figures[kind] = _TITLES[kind], plots.to_image(drawn), width
     return figures
 
 

@@ -6,20 +6,14 @@ from collections.abc import Sequence
 from robfit.report.document import Cell, Document, Grid, Section, visible
 
 # An underscore inside a word, a tilde between spaces and brackets that make no link are already literal.
-_MARKUP = re.compile(
-    r"[\\`*<>|&$#]|(?<![^\W_])_|_(?![^\W_])|(?<! )~|~(?! )|\](?=[(\[:])|\[(?=[\^@])|^[-+](?= |-)|(?<=\d)[.)](?= )"
-)
+_MARKUP = re.compile(r"[\\`*<>|&$#]|(?<![^\W_])_|_(?![^\W_])|(?<! )~|~(?! )|\](?=[(\[:])|\[(?=[\^@])|^[-+](?= |-)")
 
 
 def escape(text: Cell) -> str:
     """Text that Markdown shows as it is."""
-
-    def escaped(match: re.Match[str]) -> str:
-        # Digits and a stop begin a list only at the start of a line.
-        harmless = match[0] in ".)" and not match.string[: match.start()].isdigit()
-        return match[0] if harmless else f"\\{match[0]}"
-
-    return _MARKUP.sub(escaped, visible(text))
+    escaped = _MARKUP.sub(r"\\\g<0>", visible(text))
+    # Digits and a stop begin a list only at the start of a line.
+    return re.sub(r"^\d+(?=[.)] )", r"\g<0>\\", escaped)
 
 
 def to_markdown(document: Document) -> str:
