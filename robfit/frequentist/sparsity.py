@@ -10,8 +10,8 @@ from robfit.core.planes import Planes
 from robfit.numerics.arrays import Array
 from robfit.solvers.lad import solve_quantile
 
-# The gap between two fits carries the rounding of both, which their few defining rows magnify.
-_TWO_FITS = 20
+# Two residuals whose sizes differ by less than this share are tied, but for rounding.
+TIED = 1e-8
 
 
 def bandwidth(n: int, q: float) -> float:
@@ -35,21 +35,25 @@ def common_density(residual: Array, on_plane: int, p: int, q: float) -> float:
     last = min(on_plane + max(p + 1, int(np.ceil(n * bandwidth(n, q)))) + 1, n)
     if last - on_plane < 2:
         return np.nan
-    nearest = residual[np.argsort(np.abs(residual), kind="stable")[on_plane:last]]
-    position = np.linspace(-1, 1, len(nearest))
-    columns = np.array([np.ones_like(position), position]).T
-    unit = np.median(np.abs(nearest))
-    rise = np.ptp(nearest) / 2 / unit
-    if len(nearest) > 2:
-        rise = solve_quantile(columns, np.sort(nearest) / unit, 0.5).beta[1]
-    return (len(nearest) - 1) / (2 * (n - p) * rise * unit) if rise > 1e-9 else np.nan
+    # Where r and −r tie for the last place, quantreg's choice follows the order of the rows. Here both are averaged.
+    orders = [np.argsort(np.abs(residual) + lean * residual) for lean in (TIED, -TIED)]
+    rise = np.mean([_rise(np.sort(residual[order[on_plane:last]])) for order in orders])
+    return (last - on_plane - 1) / ((n - p) * rise) if rise else np.nan
+
+
+def _rise(ordered: Array) -> float:
+    """How far the LAD line through these values rises from the first to the last; zero if they are mostly tied."""
+    unit = np.median(np.abs(ordered))
+    columns = np.vander(np.linspace(-1, 1, len(ordered)), 2, increasing=True)
+    slope = solve_quantile(columns, ordered / unit, 0.5).beta[1]
+    return 2 * slope * unit if slope > TIED else 0.0
 
 
 def spacings(planes: Planes, q: float, start: Array) -> Array:
     """Each row's inverse density, from the gap between the fits at q ± h (Hendricks and Koenker); 0 if they cross."""
     h = _inner_bandwidth(len(planes.y), q)
     gap = planes.X @ (planes.quantile(q + h, start).beta - planes.quantile(q - h, start).beta)
-    return np.where(gap > _TWO_FITS * planes.resolution, gap / (2 * h), 0.0)
+    return np.where(gap > planes.resolution, gap / (2 * h), 0.0)
 
 
 def kernel_densities(residual: Array, q: float) -> Array:
