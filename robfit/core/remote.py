@@ -23,11 +23,13 @@ SWAMPING = 1e6
 CODE_GAP = 50.0
 # The ordinary rows mispredict a remote one when they miss it by this many of their own errors.
 MISPREDICTED = 5.0
+# A column's median and spread need only be rough, and come from about this many rows.
+_ROWS_READ = 200
 
 
 def _reach(X: Array) -> Array | None:
     """Each cell's distance from its column's median, in spreads; None if no cell is remote."""
-    some = X[:: 1 + len(X) // 200]
+    some = X[:: 1 + len(X) // _ROWS_READ]
     centre = np.median(some, axis=0)
     # The median distance among the rows that differ from the centre, so that an indicator has spread 1.
     distance = np.sort(np.abs(some - centre), axis=0)

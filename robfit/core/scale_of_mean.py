@@ -24,6 +24,8 @@ RUNAWAY_SLOPE = 60.0
 # A line through the bulk may dip below zero where the weighted fit does not. It is flattened by these factors in turn,
 # provided that f is defined at nearly all the responses.
 FLATTENINGS, LEAST_DEFINED = (1.0, 0.8, 0.6, 0.4, 0.2, 0.1), 0.9
+# Fitted means whose range is below this many of the response's spreads differ only by rounding.
+FLAT_MEAN = 1e-9
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,7 +80,7 @@ class ScaleOfMean(Predictor):
 def scale_of_mean(f: MeanFunction, design: Design, coordinates: Coordinates, mean: Linear, pilot: Array) -> ScaleOfMean:
     """The predictor for f, once f is known to be defined and to vary over the means of the `pilot` coefficients."""
     mu = coordinates.to_user(mean.value(pilot))
-    if np.ptp(mu) <= 1e-9 * coordinates.unit.max():
+    if np.ptp(mu) <= FLAT_MEAN * coordinates.unit.max():
         raise RobfitError("the scale depends on the mean, but the fitted mean does not vary; add a predictor")
     try:
         values = np.asarray(f(mu[None]), dtype=float)[0]

@@ -14,6 +14,11 @@ from robfit.numerics.linear import triangular_factor
 # Trajectories follow a kink better if its slope turns gradually, over this × √(p / n) of the rows: those within half
 # a posterior SD of the plane. Counting rows keeps the ramp narrow where ties make the posterior so.
 RAMP = 0.4
+# Rows are merged for a ball that holds this share of the draws, widened by this factor. A wider ball merges fewer rows,
+# and a narrower one sends more draws to all the rows.
+BALL_SHARE, BALL_MARGIN = 0.9, 1.1
+# If more than this share of the rows can cross the plane, merging the others does not repay sorting the draws.
+MOST_UNMERGED = 2 / 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -119,13 +124,12 @@ def quickest(likelihood: Likelihood, near: Array) -> LogSum:
 def _focused(whole: Merged, beta: Array) -> LogSum:
     """A check loss is linear on each side of the plane, so all the rows that cannot cross it add up to two."""
     centre = np.median(beta, axis=0)
-    # A wider ball merges fewer rows, and a narrower one sends more draws to all the rows.
-    radius = 1.1 * np.quantile(np.linalg.norm(beta - centre, axis=1), 0.9)
+    radius = BALL_MARGIN * np.quantile(np.linalg.norm(beta - centre, axis=1), BALL_SHARE)
     X, y = whole.rows[:-1], whole.rows[-1]
     residual, reach = y - centre @ X, radius * np.sqrt(np.einsum("ij,ij->j", X, X))
     sides = np.array([residual > reach, residual < -reach])
     crossing = ~sides.any(axis=0)
-    if 3 * crossing.sum() > 2 * whole.n:
+    if crossing.mean() > MOST_UNMERGED:
         return whole
     rows = np.hstack([whole.rows[:, crossing], whole.rows @ sides.T])
     return Focused(

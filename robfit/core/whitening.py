@@ -15,6 +15,10 @@ from robfit.numerics.tiles import tiles
 _RANK_TOLERANCE = 1e-7
 # Variances hold the square of a ratio of two units, which must stay within floating point.
 _EXTREME = 1e70
+# What centring leaves of a constant column is rounding error, up to this share of its value.
+_CENTRING_ERROR = 4 * np.finfo(float).eps
+# A column with less than this part in a redundant one is not named as its cause.
+_LEAST_PART = 1e-6
 
 
 class Redundant(RobfitError):
@@ -57,8 +61,7 @@ def whiten(terms: Terms, root_weight: Array | None, where: str) -> tuple[Basis, 
     size = np.sqrt(np.diag(cross))
     for j in np.flatnonzero(~((size > 1 / _EXTREME) & (size < _EXTREME))):
         refuse_extreme(terms.names[j], np.ptp(X[:, j]) or abs(X[0, j]))
-    # What centring leaves of a constant column is rounding error.
-    size[size <= 4 * np.finfo(float).eps * np.abs(centre) * size[0]] = np.inf
+    size[size <= _CENTRING_ERROR * np.abs(centre) * size[0]] = np.inf
     R, failed = linalg.lapack.dpotrf(cross / np.outer(size, size))
     if failed or np.diag(R).min() < LEAST_PIVOT:
         R = triangular_factor(columns.T / size)
@@ -82,7 +85,7 @@ def _refuse_redundant(R: Array, names: tuple[str, ...], where: str) -> None:
         return
     j = redundant[0]
     recipe = linalg.solve_triangular(R[:j, :j], R[:j, j]) if j else np.zeros(0)
-    others = [repr(names[i]) for i in np.flatnonzero(np.abs(recipe) > 1e-6)]
+    others = [repr(names[i]) for i in np.flatnonzero(np.abs(recipe) > _LEAST_PART)]
     cause = f"is a linear combination of {listing(others)}" if others else "does not vary"
     raise Redundant(
         f"{names[j]!r} is redundant in {where}: in the rows used it {cause}. Remove it; or, for powers or "

@@ -11,6 +11,10 @@ from robfit.families.base import ScaleMixture, Shape
 from robfit.families.normal import LOG_PEAK
 from robfit.numerics.arrays import Array
 
+# With fewer spare rows than this for each coefficient, the bound on ε falls by this power of the shortfall. The narrow
+# part would otherwise close in on the rows that it can interpolate.
+_SPARE_ROWS, _POWER = 8, 4
+
 
 @dataclass(frozen=True)
 class Contaminated(ScaleMixture):
@@ -23,9 +27,8 @@ class Contaminated(ScaleMixture):
         return _shapes()
 
     def shapes_for_fit(self, n: int, p: int) -> tuple[Shape, ...]:
-        # With few rows per coefficient, the narrow part would otherwise close in on the rows it can interpolate.
         epsilon, inflation = self.shapes
-        return replace(epsilon, upper=0.5 * min(1.0, (n - p) / (8 * p)) ** 4), inflation
+        return replace(epsilon, upper=epsilon.upper * min(1.0, (n - p) / (_SPARE_ROWS * p)) ** _POWER), inflation
 
     def outlier_probability(self, z: Array, *shape: Any) -> Array:
         """The probability that a row with residual z comes from the wide component."""

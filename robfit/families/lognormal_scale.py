@@ -21,6 +21,9 @@ from robfit.families.normal import LOG_PEAK
 from robfit.numerics.arrays import Array
 
 _MOST_OMEGA = 3.0
+# The density's peak grows as exp(ω²/2), which rewards interpolating p rows. With fewer spare rows than this for each
+# coefficient, the bound on ω falls in proportion.
+_SPARE_ROWS = 16
 _DEGREE = 28
 # The tables run over u = asinh(x/4), x = log(2 ω² z²) + 2 ω², which puts most knots where W turns.
 _FIRST, _LAST, _PIECES = -3.0, 6.0, 360
@@ -37,8 +40,7 @@ class LognormalScale(ScaleMixture):
         return (Shape("omega", 0.0, _MOST_OMEGA, Gaussian(0, 1), starts=(0.8, 0.2), power=2),)
 
     def shapes_for_fit(self, n: int, p: int) -> tuple[Shape, ...]:
-        # The peak of the density grows as exp(ω²/2), which rewards interpolating p rows when n/p is small.
-        return (replace(self.shapes[0], upper=_MOST_OMEGA * min(1.0, (n - p) / (16 * p))),)
+        return (replace(self.shapes[0], upper=_MOST_OMEGA * min(1.0, (n - p) / (_SPARE_ROWS * p))),)
 
     def log_density(self, z: Array, *shape: Any) -> Array:
         omega = np.asarray(shape[0], dtype=float)

@@ -15,8 +15,12 @@ from robfit.numerics.arrays import Array
 
 # Stands in for ν = ∞: the density is then normal to the last digit.
 _HUGE = 1e30
+# With few rows for each coefficient, the likelihood's maximum all but interpolates unless ν ≥ this × p / (n − p).
+_FLOOR = 8
 # Logs are dear, so this many factors share one. Above this ν, 1 + z²/ν would lose too many digits of z².
 _FACTORS, _LARGEST_NU = 16, 1e4
+# Above this ν, the two log-gammas of the density's constant cancel, and their asymptotic series is exact to rounding.
+_SERIES_NU = 40
 
 
 @dataclass(frozen=True)
@@ -59,7 +63,7 @@ class StudentT(ScaleMixture):
         return (Shape("nu", self.min_nu or 1.0, np.inf, Gamma(2, 0.1), starts=(2.5, 20.0), power=-1),)
 
     def shapes_for_fit(self, n: int, p: int) -> tuple[Shape, ...]:
-        floor = self.min_nu or max(1.0, 8 * p / (n - p))
+        floor = self.min_nu or max(1.0, _FLOOR * p / (n - p))
         return tuple(replace(shape, lower=floor) for shape in self.shapes)
 
     def _nu(self, shape: tuple[Any, ...]) -> Any:
@@ -99,7 +103,8 @@ class StudentT(ScaleMixture):
 
 def _sum_log1p(x: Array, nu: Any) -> Array:
     """Σ log(1 + x) over the last axis, with one log for each product of several factors. Overwrites x."""
-    if x.shape[-1] % _FACTORS or np.max(nu) > _LARGEST_NU:
+    # A climb compares heights at single points, and needs their last digits.
+    if x.ndim == 1 or x.shape[-1] % _FACTORS or np.max(nu) > _LARGEST_NU:
         return np.log1p(x, out=x).sum(axis=-1, keepdims=True)
     x += 1
     products = x.reshape(*x.shape[:-1], _FACTORS, -1).prod(axis=-2)
@@ -107,8 +112,8 @@ def _sum_log1p(x: Array, nu: Any) -> Array:
 
 
 def _log_peak(nu: Any) -> Any:
-    """log f(0). For large ν the two log-gammas cancel, so their asymptotic series takes over."""
+    """log f(0)."""
     a = nu / 2
     r = 1 / (a * a)
     series = (-1 / 8 + r * (1 / 192 + r * (-1 / 640 + r * 17 / 14336))) / a
-    return LOG_PEAK + np.where(a > 20, series, special.gammaln(a + 0.5) - special.gammaln(a) - np.log(a) / 2)
+    return LOG_PEAK + np.where(nu > _SERIES_NU, series, special.gammaln(a + 0.5) - special.gammaln(a) - np.log(a) / 2)

@@ -41,9 +41,7 @@ def em_step(surface: Surface, theta: Array) -> Array:
     likelihood, layout = surface.likelihood, surface.likelihood.layout
     complete = replace(likelihood, family=_Weighted(Expansion(likelihood, theta).weight))
     coefficients = climb(likelihood_surface(complete), theta[layout.coefficients], rough=True).point
-    held = surface.bounds.copy()
-    held[:, layout.coefficients] = coefficients
-    return climb(replace(surface, bounds=held), theta).point
+    return climb(surface.holding(layout.coefficients, coefficients), theta).point
 
 
 def plain_em(surface: Surface, maxima: list[Ascent]) -> Ascent:

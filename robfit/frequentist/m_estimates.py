@@ -16,10 +16,9 @@ from robfit.numerics.arrays import Array
 from robfit.numerics.linear import gram, made_positive
 from robfit.solvers import mm
 from robfit.solvers.engines import HUBER_TUNING, huber
-from robfit.solvers.subsets import exact_plane
 
-# The MAD only creeps towards zero when most rows lie on one plane. Below this, it is taken to be on its way.
-CREEPING_SCALE = 1e-4
+# Below this, Σ ψ′ x x′ is singular, as when all rows of a rare level lie beyond the bend of ψ. The weights stand in.
+NO_CURVATURE = 1e-6
 
 
 class MEstimate(Estimator):
@@ -67,15 +66,11 @@ class MEstimate(Estimator):
             matrix = np.pad(variance * np.linalg.inv(made_positive(gram(X, counted))), (0, 1))
             matrix[-1, -1] = on_scale @ on_scale
             return Covariance(matrix, n - p, "iid")
-        cross = gram(X, weight)
-        if np.linalg.eigvalsh(cross)[0] < 1e-6:
-            return Covariance.withheld(p + 1, "Robust errors are withheld: the rows with weight do not fix the fit.")
         if kind == "robust":
             slope, curvature = smoothed(lambda shift: -self._loss(z + shift), z, X, weight)
             psi, cross = -slope, floored(gram(X, curvature), X, weight)
-        elif np.linalg.eigvalsh(exact := gram(X, curvature))[0] > 1e-6:
-            # Otherwise the rows of a rare level all lie beyond the bend of ψ, and their weights stand in.
-            cross = exact
+        elif np.linalg.eigvalsh(cross := gram(X, curvature))[0] < NO_CURVATURE:
+            cross = gram(X, weight)
         with_scale = np.append(-s * np.linalg.solve(cross, X @ (curvature * z)), 1)
         influence = np.outer(with_scale, on_scale)
         influence[:p] += s * np.linalg.inv(cross) @ X * psi
@@ -93,9 +88,6 @@ class Huber(MEstimate):
     def _solve(self) -> Estimate:
         planes = self.problem.planes
         beta, scale, converged = huber(planes.X, planes.y, planes.pilot)
-        plane = exact_plane(planes.X, planes.y, beta, sum(planes.X.shape) // 2 + 1, planes.resolution)
-        if plane is not None and scale < CREEPING_SCALE:
-            beta, scale = plane, 0.0
         return Estimate(np.append(beta, np.log(scale)), converged=converged)
 
     def refit(self, estimate: Estimate, resample: Likelihood) -> Array:

@@ -1,7 +1,6 @@
 """The profile likelihood of a shape, whose likelihood is too skewed and too often on a bound for Wald limits."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import cache
 
 import numpy as np
@@ -12,8 +11,6 @@ from robfit.inference.climb import Ascent, climb, likelihood_surface
 from robfit.numerics.arrays import Array
 from robfit.numerics.linear import made_positive
 
-# A local maximum within this log-likelihood of the best may become the best as the shape moves.
-RIDGE_DROP = 15.0
 # Points of the profile, and its limits, are found to this many standard errors.
 _ACCURACY, _LIMIT_ACCURACY = 1e-5, 2e-4
 
@@ -23,19 +20,18 @@ class Profile:
 
     def __init__(self, likelihood: Likelihood, maxima: Sequence[Ascent], j: int) -> None:
         self.surface, self.best, self.j = likelihood_surface(likelihood, _ACCURACY), maxima[0], j
-        # Each local maximum starts a ridge, which is followed from the nearest point known.
-        self._ridges = [[ascent] for ascent in maxima if ascent.height > self.best.height - RIDGE_DROP]
+        # Any local maximum may become the best as the shape moves, so each is followed from the nearest point known.
+        self._ridges = [[ascent] for ascent in maxima]
         self._limits: dict[float, Array] = {}
 
     def at(self, value: float) -> float:
         """The highest log-likelihood at which the element has this value."""
-        bounds = self.surface.bounds.copy()
-        bounds[:, self.j] = value
+        held = self.surface.holding(self.j, value)
         for ridge in self._ridges:
             near = min(ridge, key=lambda ascent: abs(ascent.point[self.j] - value))
             along = near.point + self._tangent(near)[0] * (value - near.point[self.j])
-            start = max(np.clip(along, *bounds), np.clip(near.point, *bounds), key=self.surface.height)
-            ridge.append(climb(replace(self.surface, bounds=bounds), start))
+            start = max(np.clip(along, *held.bounds), np.clip(near.point, *held.bounds), key=held.height)
+            ridge.append(climb(held, start))
         return max(ridge[-1].height for ridge in self._ridges)
 
     def _tangent(self, ascent: Ascent) -> tuple[Array, float]:
@@ -66,7 +62,5 @@ class Profile:
         while excess(outside) < 0:
             if outside == bound:
                 return bound
-            # Twice as far as a straight line would need, but at most five times the distance so far.
-            stretch = 1 - 2 * excess(outside) / max(excess(outside) + critical, critical / 2)
-            inside, outside = outside, np.clip(origin + stretch * (outside - origin), *ends)
-        return optimize.brentq(excess, inside, outside, xtol=1e-6 * abs(outside - origin))
+            inside, outside = outside, np.clip(origin + 2 * (outside - origin), *ends)
+        return optimize.brentq(excess, inside, outside)

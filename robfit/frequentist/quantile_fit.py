@@ -9,7 +9,7 @@ from robfit.core.likelihood import Likelihood
 from robfit.families.quantile import CheckLoss, RoundedCheckLoss
 from robfit.frequentist import sparsity
 from robfit.frequentist.estimate import Estimate, Estimator
-from robfit.inference.climb import Step, climb, likelihood_surface, scale_step
+from robfit.inference.climb import MOST_STEPS, climb, likelihood_surface
 from robfit.inference.collapse import EXACT_FIT, collapsed_rows
 from robfit.inference.covariance import CR_KINDS, Covariance, sandwich, with_blind_spots
 from robfit.inference.starts import find_starts, start_at
@@ -21,11 +21,12 @@ from robfit.solvers.lad import solve_quantile, solve_resamples
 LEAST_SPACING = 0.25
 # "robust" turns from spacings to a kernel if this share of the rows has no trusted spacing, or lies on the plane.
 MOST_CROSSING, MOST_TIED = 0.25, 0.05
-# With this share of the spare rows on the plane, the errors have no density there to estimate.
+# With this share of the spare rows on the plane, the errors have no density there to estimate. One tie is chance.
 COLLAPSING_TIES = 1 / 3
 # A quantile needs about this many rows beyond it for the normal approximation.
 FEWEST_BEYOND = 5
-# The kink is rounded by these widths in turn. The first few suffice where a linear programme can finish.
+# The kink is rounded by these widths in turn, since linear programmes alone can stop at a lower maximum, and a sharp
+# kink is slow to climb from afar. The first few suffice where a linear programme can finish.
 _WIDTHS, _FIRST_FEW = 0.3 ** np.arange(1, 17), 4
 
 
@@ -80,18 +81,14 @@ class QuantileFit(Estimator):
         if follows_mean or collapsed_rows(self.problem, theta).size:
             return theta
         surface, (X, y) = likelihood_surface(likelihood), likelihood.regression()
-        here = Step("start", theta, surface.height(theta))
-        for _ in range(50):
-            before, eta = here.height, likelihood.predictors(here.point)[1]
+        for _ in range(MOST_STEPS):
+            before, eta = surface.height(theta), likelihood.predictors(theta)[1]
             weight = np.exp(eta.mean() - eta)
-            beta = solve_quantile((X * weight).T, y * weight, self.family.q, here.point[:p]).beta
-            theta = np.append(beta, here.point[p:])
-            here = Step("LP", theta, surface.height(theta))
-            for _ in range(3):
-                here = scale_step(surface, here)
-            if abs(here.height - before) < 1e-9:
+            beta = solve_quantile((X * weight).T, y * weight, self.family.q, theta[:p]).beta
+            theta = climb(surface.holding(likelihood.layout.location, beta), theta).point
+            if not surface.height(theta) - before > surface.tolerance**2:
                 break
-        return here.point
+        return theta
 
     def _spacings(self, local: Expansion) -> Array:
         """Each row's inverse density in units of its scale, or zero where the fits at q ± h meet or cross."""

@@ -4,7 +4,7 @@ No step goes downhill.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -19,11 +19,14 @@ MOST_STEPS = 400
 NEWTON_RANGE = 0.2
 # An EM step that gains less than this per row is crawling along a ridge or off a saddle.
 CRAWL = 1e-4
-# Away from a maximum, a step moves the log scale and a shape by at most these.
+# Away from a maximum, a step moves the log scale and a shape by at most these, lest it jump past the nearest one.
 LONGEST_SCALE_STEP, LONGEST_SHAPE_STEP = 2.0, 0.5
+# A step that still leads downhill after this many halvings is given up.
+MOST_HALVINGS = 12
 # A log scale this far below the response's spread is rounding error: the likelihood is unbounded there.
 COLLAPSED = -36.0
 # A point within this squared distance per row of a maximum, and this near in height to its quadratic, leads to it.
+# That spares later starts their last steps.
 BASIN, BASIN_ERROR = 0.1, 0.25
 
 
@@ -56,6 +59,12 @@ class Surface:
 
     def derivatives(self, point: Array) -> Derivatives:
         return Expansion(self.likelihood, point)
+
+    def holding(self, where: slice | int, values: Array | float) -> "Surface":
+        """The same surface with some of the parameters fixed."""
+        bounds = self.bounds.copy()
+        bounds[:, where] = values
+        return replace(self, bounds=bounds)
 
     def diverges(self, point: Array) -> bool:
         """Whether the point shows that there is no maximum to reach."""
@@ -117,7 +126,10 @@ def climb_from(surface: Surface, starts: Sequence[Array]) -> list[Ascent]:
 
 
 def climb(surface: Surface, start: Array, found: Sequence[Ascent] = (), rough: bool = False) -> Ascent:
-    """Climb from `start`, or return the maximum in `found` that the climb joins. A `rough` start begins with EM."""
+    """Climb from `start`, or return the maximum in `found` that the climb joins.
+
+    A `rough` start begins with EM, since Newton's step from it may leave for another maximum.
+    """
     start = np.clip(start, *surface.bounds)
     path, n = [Step("start", start, surface.height(start))], surface.likelihood.n
     for _ in range(MOST_STEPS):
@@ -130,16 +142,18 @@ def climb(surface: Surface, start: Array, found: Sequence[Ascent] = (), rough: b
             path.append(first)
             continue
         information, gradient = local.information(), local.gradient
-        free = _free(surface, here, gradient, information)
+        free = _free(surface, here, gradient)
         direction = _newton(information, gradient, free)
         decrement = np.inf if direction is None else gradient @ direction
         step = None
         if direction is not None and decrement < NEWTON_RANGE * n:
-            step = _search(surface, here, direction, "Newton", tries=1 if decrement < surface.tolerance else 4)
+            step = _search(
+                surface, here, direction, "Newton", tries=1 if decrement < surface.tolerance else MOST_HALVINGS
+            )
         if decrement < surface.tolerance:
             return Ascent([*path, step] if step else path, True, information)
         if step is None:
-            step = scale_step(surface, _coefficient_step(surface, local, here) or here)
+            step = _scale_step(surface, _coefficient_step(surface, local, here) or here)
             if step.height - here.height < CRAWL * n:
                 leap = _guarded_step(surface, here, information, gradient, free, "Newton")
                 step = leap if leap and leap.height > step.height else step
@@ -151,35 +165,25 @@ def climb(surface: Surface, start: Array, found: Sequence[Ascent] = (), rough: b
     return Ascent(path, False, information)
 
 
-def scale_step(surface: Surface, here: Step) -> Step:
+def _scale_step(surface: Surface, here: Step) -> Step:
     """A step for the scale and the shapes, with the mean held."""
     local = surface.derivatives(here.point)
-    information, gradient = local.information(), local.gradient
-    free = _free(surface, here, gradient, information)
+    free = _free(surface, here, local.gradient)
     free[surface.likelihood.layout.location] = False
-    # A bound can turn Newton's direction downhill, but never the scaled gradient.
-    for matrix in (information, np.diag(np.diag(information))):
-        if step := _guarded_step(surface, here, matrix, gradient, free, "EM"):
-            return step
-    return here
+    return _guarded_step(surface, here, local.information(), local.gradient, free, "EM") or here
 
 
 def _coefficient_step(surface: Surface, local: Derivatives, here: Step) -> Step | None:
     """EM's step for the mean: least squares with weights E[1/λ]."""
-    cross, gradient = local.reweighted()
-    shift = solve_positive(cross, gradient)
-    direction = np.zeros_like(here.point)
-    direction[: len(cross)] = np.linalg.solve(made_positive(cross), gradient) if shift is None else shift
-    return _search(surface, here, direction, "EM", tries=20)
+    shift = solve_positive(*local.reweighted())
+    return None if shift is None else _search(surface, here, np.pad(shift, (0, len(here.point) - len(shift))), "EM")
 
 
-def _free(surface: Surface, here: Step, gradient: Array, information: Array) -> Array:
-    """The parameters that the surface depends on, and does not press against a bound."""
+def _free(surface: Surface, here: Step, gradient: Array) -> Array:
+    """The parameters that the surface does not press against a bound."""
     lower, upper = surface.bounds
     pressed = ((here.point <= lower) & (gradient <= 0)) | ((here.point >= upper) & (gradient >= 0))
-    # One shape on its bound can leave another without effect, as ε = 0 does k.
-    idle = np.isfinite(lower) & (np.abs(gradient) < 1e-6) & (np.abs(np.diag(information)) < 1e-2)
-    return ~pressed & ~idle
+    return ~pressed
 
 
 def _newton(information: Array, gradient: Array, free: Array) -> Array | None:
@@ -202,10 +206,10 @@ def _guarded_step(
     direction[free] = np.linalg.solve(made_positive(information[np.ix_(free, free)]), gradient[free])
     in_scale = np.linalg.norm(direction[layout.scale]) / LONGEST_SCALE_STEP
     in_shapes = np.abs(direction[layout.shapes]).max(initial=0) / LONGEST_SHAPE_STEP
-    return _search(surface, here, direction / max(in_scale, in_shapes, 1.0), kind, tries=12)
+    return _search(surface, here, direction / max(in_scale, in_shapes, 1.0), kind)
 
 
-def _search(surface: Surface, here: Step, direction: Array, kind: str, tries: int) -> Step | None:
+def _search(surface: Surface, here: Step, direction: Array, kind: str, tries: int = MOST_HALVINGS) -> Step | None:
     """The first of ever shorter steps that leads uphill."""
     for halvings in range(tries):
         point = np.clip(here.point + direction / 2**halvings, *surface.bounds)

@@ -16,6 +16,8 @@ HC_KINDS = ("HC0", "HC1", "HC2", "HC3", "HC4", "HC5")
 CR_KINDS = ("CR1", "CR3")
 # An estimate has no robust error if more than this share of its variance comes from a row that fits itself exactly.
 BLIND_SHARE = 1e-6
+# A cluster's leverage is put down to the rows with at least this share of its largest row's loading.
+LEAST_LOADING = 0.1
 
 
 @dataclass(frozen=True, eq=False)
@@ -161,7 +163,7 @@ def dominances(Q: Array, cluster: Array | None, least: float) -> list[Dominance]
         loadings, roots, directions = np.linalg.svd(Q[:, rows].T, full_matrices=False)
         for j in np.flatnonzero(roots**2 >= least):
             size = np.abs(loadings[:, j])
-            found.append(Dominance(roots[j] ** 2, directions[j], rows[size > size.max() / 10]))
+            found.append(Dominance(roots[j] ** 2, directions[j], rows[size > LEAST_LOADING * size.max()]))
     return found
 
 

@@ -23,6 +23,8 @@ LEAST_CURVATURE = 0.3
 MOST_WEIGHT = 2.0
 # A peak this many times as curved as its own average is finer than the data can resolve.
 SHARP_PEAK = 10.0
+# Over a shorter width, relative to the residual, a difference would be rounding error.
+LEAST_WIDTH = 1e-5
 
 #: Each row's log-likelihood, once its residual z has been moved by the argument.
 Height = Callable[[Array], Array]
@@ -35,7 +37,7 @@ def capped(weight: Array) -> Array:
 
 def fitted_errors(z: Array, X: Array, weight: Array) -> Array:
     """A first standard error of each fitted value, in units of z, from a robust spread. X is (p, n), over the scale."""
-    spread = typical_size(z, len(X)) / special.ndtri(0.75) or 1.0
+    spread = typical_size(z, len(X)) / special.ndtri(0.75)
     return spread * np.sqrt(leverage(X, weight / weight.mean()))
 
 
@@ -60,8 +62,7 @@ def smoothed(height: Height, z: Array, X: Array, weight: Array) -> tuple[Array, 
 
 def _averaged(height: Height, z: Array, error: Array) -> tuple[Array, Array]:
     """Differences of the log density, which are exactly its derivatives averaged under the two kernels."""
-    # Below this, the differences would be rounding error.
-    error = np.maximum(error, 1e-5 * (1 + np.abs(z)))
+    error = np.maximum(error, LEAST_WIDTH * (1 + np.abs(z)))
     near, far = SLOPE_REACH * error, CURVATURE_REACH * error
     slope = (height(near) - height(-near)) / (2 * near)
     curvature = (2 * height(0 * far) - height(far) - height(-far)) / far**2
