@@ -20,9 +20,7 @@ from robfit.core.shortcuts import quickest
 from robfit.numerics.arrays import Array
 
 # The Monte Carlo error that a row's score aims for, and the most at which importance sampling is trusted.
-_WANTED_ERROR, MOST_ERROR = 0.02, 0.08
-# A small trial misses the largest weights, and understates their variance by about this factor.
-UNSEEN_VARIANCE = 2
+_WANTED_ERROR, MOST_ERROR = 0.014, 0.08
 _MOST_DRAWS, _WALKERS = 16_000, 32
 # Each step of a path lowers the row's power by this many SDs of its log-likelihood, so that neighbours overlap.
 _PATH_STEP, _MOST_PATH_STEPS = 1.5, 40
@@ -80,7 +78,7 @@ class Deletions:
         variance = 1 / np.float64(trial.efficiency) - 1
         if not variance < _MOST_DRAWS * MOST_ERROR**2:
             return None
-        count = np.clip(UNSEEN_VARIANCE * variance / error**2, len(trial.u), _MOST_DRAWS)
+        count = np.clip(variance / error**2, len(trial.u), _MOST_DRAWS)
         trial = Trial.run(target, trial.proposal, self.rng, int(count))
         return trial if trial.efficiency * (1 + len(trial.u) * MOST_ERROR**2) > 1 else None
 

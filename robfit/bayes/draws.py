@@ -10,7 +10,7 @@ from robfit.bayes.priors import resolve_priors
 from robfit.bayes.proposal import Proposal, Trial, adapt
 from robfit.bayes.sampler import Run, run_until_converged
 from robfit.bayes.space import Space
-from robfit.bayes.starts import elemental_starts, prior_starts
+from robfit.bayes.starts import elemental_starts, prior_starts, scale_starts
 from robfit.bayes.target import Target
 from robfit.core.prior import Prior
 from robfit.core.problem import Problem
@@ -64,6 +64,7 @@ def sample(problem: Problem, *, seed: int, ess: int, moves: str, progress: bool 
     space, rng = Space(problem.parameters, priors), stream(seed, "sampler")
     starts = find_starts(problem)
     further = (*elemental_starts(problem, priors, starts[0]), *prior_starts(problem, priors, starts[0]))
+    further += tuple(scale_starts(problem, starts[0]))
     proposal = _first_proposal(problem, space, [*starts, *further])
     target = Target(quickest(problem.likelihood, space.theta(proposal.sample(rng, 200))), space)
     trial = adapt(target, proposal, rng)

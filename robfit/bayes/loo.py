@@ -50,8 +50,8 @@ def unpredictable(problem: Problem) -> Array:
 def leave_one_out(problem: Problem, draws: Draws, target: Target) -> Pointwise:
     """Each row's scores in whitened units; NaN where the other rows predict nothing."""
     some = draws.thinned(max(4000, 2 * draws.ess))
-    relative_ess = np.clip(np.median(draws.run.diagnostics.bulk) / len(draws.theta[some]), 0.05, 1.0)
-    elpd, lpd, k = importance_loo(problem.likelihood, draws.theta[some], float(np.nan_to_num(relative_ess, nan=1)))
+    relative_ess = np.fmin(np.median(draws.run.diagnostics.bulk) / len(draws.theta[some]), 1.0)
+    elpd, lpd, k = importance_loo(problem.likelihood, draws.theta[some], relative_ess)
     alone = unpredictable(problem)
     elpd[alone] = np.nan
     unreliable = ~alone & (k > (DOUBTFUL_K if draws.trial.efficiency > _EFFICIENT else BAD_K))

@@ -16,9 +16,18 @@ from robfit.numerics.tiles import slices
 _LONGEST_SWEEP, _MIXED_SWEEP = 64, 4
 # The share of trajectories that the step size is tuned to have accepted.
 _ACCEPTANCE = 0.77
-# Up to this share of the trajectories take a much shorter step, which lets a walker out of a narrow neck. The nearer
-# to normal the target is, as a long tuned step shows, the fewer do.
-SHORT_SHARE = 0.2
+# A step is at most this many radians, or tuning would lengthen it without end on a normal target.
+LONGEST_STEP = 1.0
+# Each walker's step is varied by up to this share, which breaks periodic orbits (Neal 2011).
+JITTER = 0.15
+# However short the step, a trajectory has at most this many leaps for each radian, as Stan limits its tree depth.
+MOST_LEAPS = 12
+# The present metric counts as this many draws, and this many more for each parameter.
+_PRIOR_DRAWS, _PRIOR_DRAWS_PER_PARAMETER = 2, 1 / 8
+# Draws and gradients are winsorised at this quantile of their length, as one beside a cliff would set the metric.
+WINSORISED = 0.9
+# An eigenvalue below this share of the largest is rounding error.
+_ROUNDING = 1e-12
 
 
 class _Metropolis(emcee.moves.Move):
@@ -98,7 +107,7 @@ class HamiltonianMove(_Metropolis):
     @property
     def leaps(self) -> int:
         """Gradients in a trajectory."""
-        return int(np.clip(np.ceil(0.9 * self.length / self.step), 2, 12 * self.length))
+        return int(np.clip(np.ceil(0.9 * self.length / self.step), 2, MOST_LEAPS * self.length))
 
     def _sweep(self, state: emcee.State) -> Iterator[Array]:
         position = (state.coords - self.centre) @ self._inverse.T
@@ -109,7 +118,7 @@ class HamiltonianMove(_Metropolis):
     def _trajectory(self, state: emcee.State, start: Array, start_force: Array) -> Array:
         """One update, from whitened positions and the force on them, which move with the state."""
         leaps = self.leaps
-        step: Array = self._jitter(len(start)) * min(self.step, self.length / leaps)
+        step = self.rng.uniform(1 - JITTER, 1 + JITTER, (len(start), 1)) * min(self.step, self.length / leaps)
         cos, sin = np.cos(step), np.sin(step)
         position, momentum = start, self.rng.standard_normal(start.shape)
         energy = 0.5 * np.vecdot(momentum, momentum) - state.log_prob
@@ -125,15 +134,11 @@ class HamiltonianMove(_Metropolis):
         np.copyto(start_force, force, where=accepted[:, None])
         return accepted
 
-    def _jitter(self, walkers: int) -> Array:
-        """A random factor on each walker's step size, which breaks periodic orbits."""
-        short, share = self.rng.random((2, walkers, 1))
-        return np.where(short < SHORT_SHARE * (1.2 - self.step), 0.1 + 0.6 * share, 0.85 + 0.3 * share)
-
     def tune(self, state: emcee.State, accepted: Array) -> None:
         """In warm-up, steer the step size by ever smaller corrections (Robbins and Monro)."""
         self._tunings += 1
-        self.step = min(self.step * np.exp((accepted.mean() - _ACCEPTANCE) * 2 / np.sqrt(1 + self._tunings)), 1.0)
+        correction = (accepted.mean() - _ACCEPTANCE) * 2 / np.sqrt(1 + self._tunings)
+        self.step = min(self.step * np.exp(correction), LONGEST_STEP)
 
     def learn_metric(self, u: Array) -> None:
         """Refit the normal part to draws and their gradients.
@@ -141,24 +146,23 @@ class HamiltonianMove(_Metropolis):
         The geometric mean of the draws' covariance and the gradients' inverse covariance is exact for a normal
         target from any sample, so it needs far fewer draws than the covariance alone.
         """
-        prior = (2 + len(self.factor) / 8) * np.eye(len(self.factor))
+        prior = (_PRIOR_DRAWS + _PRIOR_DRAWS_PER_PARAMETER * len(self.factor)) * np.eye(len(self.factor))
         gradient = self.target.with_gradient(u)[1]
         position = (u - self.centre) @ self._inverse.T
-        spread, steepness = (_trimmed_scatter(values) + prior for values in (position, gradient @ self.factor))
+        spread, steepness = (_scatter(values) + prior for values in (position, gradient @ self.factor))
         root = np.linalg.cholesky(spread)
         values, vectors = np.linalg.eigh(root.T @ steepness @ root)
-        self.factor = self.factor @ root @ (vectors * np.maximum(values, 1e-12 * values[-1]) ** -0.25)
+        self.factor = self.factor @ root @ (vectors * np.maximum(values, _ROUNDING * values[-1]) ** -0.25)
         self._inverse = np.linalg.inv(self.factor)
-        shift = gradient.mean(axis=0) @ self.factor
-        self.centre = u.mean(axis=0) + self.factor @ np.clip(shift, -1, 1)
+        self.centre = u.mean(axis=0)
         self._tunings = 2
 
 
-def _trimmed_scatter(values: Array) -> Array:
-    """The centred cross-product, with the farthest tenth of the rows pulled in."""
+def _scatter(values: Array) -> Array:
+    """The centred cross-product, with the farthest rows winsorised."""
     values = values - np.median(values, axis=0)
     size = np.linalg.norm(values, axis=1) + 1e-300
-    values *= np.minimum(1, np.quantile(size, 0.9) / size)[:, None]
+    values *= np.minimum(1, np.quantile(size, WINSORISED) / size)[:, None]
     values -= values.mean(axis=0)
     return values.T @ values
 

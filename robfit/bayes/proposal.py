@@ -9,14 +9,24 @@ from scipy import linalg, special
 from robfit.bayes.target import Target
 from robfit.numerics.arrays import Array
 
-# This share of draws has very heavy tails, which keeps the importance weights bounded.
-_WILD_SHARE, _WILD_DF = 0.03, 2.0
+# A defensive mixture (Hesterberg 1995): this share of draws has very heavy tails, which bounds the weights.
+_DEFENSIVE_SHARE, _DEFENSIVE_DF = 0.03, 2.0
 # Every mode is proposed at least this often, as its mass is only roughly known.
 LEAST_WEIGHT = 0.03
+# A component with less of the weight than this has too few draws to be refitted to.
+EMPTY = 1e-4
+# A refit shrinks a d × d scatter to the present one, which counts as d draws and this many for each entry.
+PRIOR_DRAWS_PER_ENTRY = 1 / 8
+# A block's degrees of freedom: these for coefficients, scale and shapes, and more for each element.
+_BASE_DF, _DF_PER_ELEMENT = (10, 10, 3), 4
+# With few residual degrees of freedom the posterior is itself like a t, so a block has at most half as many, or these.
+_FEWEST_DF = 5
 # The draws in the first trial of a proposal, and in the trial of each refit.
 _FIRST_TRIAL, _TRIAL, MOST_REFITS = 192, 768, 6
-# Refitting ends at a good efficiency, or at a usable one that has stopped rising.
-_GOOD, _USABLE = 0.6, 0.2
+# Refitting ends at a good efficiency, or at a usable one that the last refit did not raise by this factor.
+_GOOD, _USABLE, _GAIN = 0.6, 0.2, 1.1
+# Above this many parameters, fewer effective draws than parameters cannot improve a covariance.
+MANY_PARAMETERS = 25
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,18 +59,15 @@ class Component:
     def log_volume(self) -> float:
         return np.log(np.abs(np.diag(self.factor))).sum()
 
-    def _log_width(self, e: Array) -> Array:
-        return np.clip(e[:, self.p :] @ self.funnel, -3, 3)
-
     def place(self, e: Array) -> Array:
         """u for spherical e, which is overwritten."""
-        e[:, : self.p] *= np.exp(self._log_width(e))[:, None]
+        e[:, : self.p] *= np.exp(e[:, self.p :] @ self.funnel)[:, None]
         return self.mean + e @ self.factor.T
 
     def standardise(self, u: Array) -> tuple[Array, Array]:
         """The inverse of `place`, and the log volume of the map there."""
         e = (u - self.mean) @ self._inverse.T
-        log_width = self._log_width(e)
+        log_width = e[:, self.p :] @ self.funnel
         e[:, : self.p] *= np.exp(-log_width)[:, None]
         return e, self.log_volume + self.p * log_width
 
@@ -69,25 +76,19 @@ class Component:
         d, p = len(self.mean), self.p
         e, _ = self.standardise(u)
         effective = weight.sum() ** 2 / (weight @ weight)
-        credibility = effective / (effective + d + d * d / 8)
+        credibility = effective / (effective + d + PRIOR_DRAWS_PER_ENTRY * d * d)
         share = weight[:, None] * tails.precision(e)
         share /= share.sum(axis=0)
         centre = (share * e).sum(axis=0)
-        centred = e - centre
-        scaled = np.sqrt(share) * centred
+        scaled = np.sqrt(share) * (e - centre)
         scatter = credibility * scaled.T @ scaled + (1 - credibility) * np.eye(d)
         upper = np.linalg.cholesky(scatter[::-1, ::-1])[::-1, ::-1]
-        # Regress the coefficients' squared distance on the other coordinates, for what the funnel has missed.
-        excess = np.vecdot(centred[:, :p], centred[:, :p])
-        missed = (share[:, 0] * (excess / (share[:, 0] @ excess) - 1)) @ centred[:, p:] / 2
-        funnel = self.funnel + credibility * np.linalg.solve(scatter[p:, p:], missed)
-        mean = self.place(effective / (effective + d) * centre[None])[0]
-        upper[:p] *= np.exp(self._log_width(centre[None]))
-        return Component(mean, self.factor @ upper, funnel @ upper[p:, p:])
+        upper[:p] *= np.exp(centre[p:] @ self.funnel)
+        return Component(self.place(centre[None])[0], self.factor @ upper, self.funnel @ upper[p:, p:])
 
 
 class Tails:
-    """The law of e: an independent spherical t for each block (coefficients, scale, shapes), wilder now and then.
+    """The law of e: an independent spherical t for each block (coefficients, scale, shapes), now and then a defensive one.
 
     One t for all would not do. Far out in a skewed shape the other parameters are still ordinary, and a spherical
     law in many dimensions almost never goes there.
@@ -96,24 +97,21 @@ class Tails:
     def __init__(self, sizes: Array, df: Array) -> None:
         self.sizes, self.df = sizes[sizes > 0], df[sizes > 0]
         self._blocks = np.repeat(np.eye(len(self.sizes)), self.sizes, axis=0)
-        # The tame and the wild law of each block, as (2, blocks, 1).
-        self._dfs = np.array([self.df, np.full(len(self.df), _WILD_DF)])[:, :, None]
+        # The usual and the defensive law of each block, as (2, blocks, 1).
+        self._dfs = np.array([self.df, np.full(len(self.df), _DEFENSIVE_DF)])[:, :, None]
         half, self._power = self.sizes[:, None] / 2, (self._dfs + self.sizes[:, None]) / 2
         self._peak = special.gammaln(self._power) - special.gammaln(self._dfs / 2) - half * np.log(self._dfs * np.pi)
 
     @classmethod
     def for_blocks(cls, sizes: list[int], spare_rows: int) -> "Tails":
         """Tails that are heavier in a small block, in the shapes, and where the posterior rests on few rows."""
-        df = 4 * np.array(sizes) + [10, 10, 3]
-        return cls(np.array(sizes), np.minimum(df, max(5, spare_rows / 2)))
-
-    def heavier(self) -> "Tails":
-        return Tails(self.sizes, np.maximum(self.df / 2, 4))
+        df = _DF_PER_ELEMENT * np.array(sizes) + _BASE_DF
+        return cls(np.array(sizes), np.minimum(df, max(_FEWEST_DF, spare_rows / 2)))
 
     def sample(self, rng: np.random.Generator, count: int) -> Array:
         precision = np.array([rng.chisquare(df, count) / df for df in self.df])
-        wild = rng.random(precision.shape) < _WILD_SHARE
-        precision[wild] = rng.chisquare(_WILD_DF, wild.sum()) / _WILD_DF
+        heavy = rng.random(precision.shape) < _DEFENSIVE_SHARE
+        precision[heavy] = rng.chisquare(_DEFENSIVE_DF, heavy.sum()) / _DEFENSIVE_DF
         return rng.standard_normal((count, len(self._blocks))) * ((1 / np.sqrt(precision)).T @ self._blocks.T)
 
     def precision(self, e: Array) -> Array:
@@ -121,8 +119,8 @@ class Tails:
         return (self.df + self.sizes) / (self.df + e * e @ self._blocks) @ self._blocks.T
 
     def log_density(self, e: Array) -> Array:
-        tame, wild = self._peak - self._power * np.log1p(self._blocks.T @ (e * e).T / self._dfs)
-        return (wild + np.log(_WILD_SHARE + (1 - _WILD_SHARE) * np.exp(tame - wild))).sum(axis=0)
+        usual, heavy = self._peak - self._power * np.log1p(self._blocks.T @ (e * e).T / self._dfs)
+        return (heavy + np.log(_DEFENSIVE_SHARE + (1 - _DEFENSIVE_SHARE) * np.exp(usual - heavy))).sum(axis=0)
 
 
 class Proposal:
@@ -158,7 +156,7 @@ class Proposal:
         joint = self._joint(u)
         shares = np.nan_to_num(np.exp(joint - np.logaddexp.reduce(joint))) * (weight / weight.sum())
         components = [
-            component.refitted(u[share > 0], share[share > 0], self.tails) if share.sum() > 1e-4 else component
+            component.refitted(u[share > 0], share[share > 0], self.tails) if share.sum() > EMPTY else component
             for component, share in zip(self.components, shares, strict=True)
         ]
         return Proposal(components, shares.sum(axis=1), self.tails)
@@ -193,7 +191,7 @@ class Trial:
     @property
     def cautious_efficiency(self) -> float:
         """At most that of lognormal weights with the same upper half: in many dimensions the largest go unseen."""
-        middle, high = np.sort(self.log_weight)[[len(self.u) // 2, int(0.84 * len(self.u))]]
+        middle, high = np.sort(self.log_weight)[[len(self.u) // 2, int(special.ndtr(1) * len(self.u))]]
         return float(np.fmin(self.efficiency, np.exp(-((high - middle) ** 2))))
 
     @property
@@ -207,21 +205,12 @@ def adapt(target: Target, proposal: Proposal, rng: np.random.Generator) -> Trial
     size = target.space.size
     best = trial = Trial.run(target, proposal, rng, _FIRST_TRIAL)
     for _ in range(MOST_REFITS):
-        # With many parameters, a few effective draws cannot improve a covariance.
-        hopeless = not trial.efficiency or (trial.efficiency * _TRIAL < size and 30 * size > _TRIAL)
+        hopeless = not trial.efficiency or size > max(trial.efficiency * _TRIAL, MANY_PARAMETERS)
         if best.efficiency > _GOOD or hopeless:
             break
-        trial = Trial.run(target, trial.proposal.refitted(trial.u, _tempered(trial.weight, size)), rng, _TRIAL)
-        improved = trial.efficiency > 1.1 * best.efficiency
+        trial = Trial.run(target, trial.proposal.refitted(trial.u, trial.weight), rng, _TRIAL)
+        improved = trial.efficiency > _GAIN * best.efficiency
         best = max(best, trial, key=lambda candidate: candidate.efficiency)
         if not improved and best.efficiency > _USABLE:
             break
     return best
-
-
-def _tempered(weight: Array, size: int) -> Array:
-    """A power of the weights that leaves enough effective draws to fit to, and so walks towards a distant target."""
-    enough = min(5 * size + 20, np.count_nonzero(weight) / 2)
-    while weight.sum() ** 2 < enough * (weight @ weight):
-        weight = weight**0.7
-    return weight

@@ -25,12 +25,18 @@ HAMILTONIAN_EVALUATIONS, HAMILTONIAN_DRAWS = 12, 15
 DRAW_ROWS = 1000
 # Each Hamiltonian stage: its trajectory in radians, its warm-up window in steps, and how many times its first run it
 # may last. A quarter turn is enough for a normal posterior; funnels and long tails need more.
-HAMILTONIAN_STAGES = ((1.7, 8, 10), (3.0, 30, 40), (10.0, 150, 100))
+HAMILTONIAN_STAGES = ((1.7, 8, 16), (3.0, 30, 64), (10.0, 150, 160))
 # Beside Hamiltonian moves, this share of the steps are independence moves, which alone cross between modes.
 INDEPENDENCE_SHARE = 0.35
-# A stage that is past three times its first run ends once its evaluations × rows reach this.
-_MOST_WORK = 3e9
-_ENSEMBLES = 4
+# A Hamiltonian stage first allows for this autocorrelation time.
+_HAMILTONIAN_TIME = 1.5
+# Walkers that stick show a proposal worse than its trial did: the second attempt assumes this many times the misfit.
+_HIDDEN_MISFIT = 4
+# A stage ends once its evaluations × rows reach this, unless it is within this many times its first run.
+_MOST_WORK, _LEAST_PATIENCE = 3e9, 5
+# A stage is given up if it needs this many times its cap, but only after this share of it: early ESS is noisy.
+HOPELESS, FAIR_TRIAL = 3, 1 / 8
+_ENSEMBLES, _EM_STEPS = 4, 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,15 +88,14 @@ def run_until_converged(
 def _run(target: Target, stage: Stage, ess: int, bar: Any) -> Run:
     """Lengthen a stage until it converges, or clearly will not within its cap."""
     affordable = _MOST_WORK / (stage.evaluations * (target.likelihood.n + DRAW_ROWS))
-    most = int(np.clip(affordable, 3 * stage.first_steps, stage.patience * stage.first_steps))
+    most = int(np.clip(affordable, _LEAST_PATIENCE * stage.first_steps, stage.patience * stage.first_steps))
     draws = stage.advance(stage.first_steps)
     while True:
         diagnostics = Diagnostics(np.ascontiguousarray(target.space.values(draws).transpose(3, 1, 2, 0)))
         steps, shortfall = len(draws), diagnostics.shortfall(ess)
         if bar is not None:
             bar.update(int(ess / max(shortfall, 1)) - bar.n)
-        # An early shortfall is too noisy to give up on.
-        hopeless = steps * shortfall > 3 * most and steps > most / 8
+        hopeless = steps * shortfall > HOPELESS * most and steps > FAIR_TRIAL * most
         if shortfall <= 1 or steps >= most or hopeless:
             u = draws.transpose(1, 2, 0, 3).reshape(draws.shape[1], -1, draws.shape[3])
             return Run(u, diagnostics, shortfall, stage.name)
@@ -124,22 +129,16 @@ def _auto(target: Target, trial: Trial, rng: np.random.Generator, ess: int) -> S
         ensemble.run(int(3 + 2 * misfit / tries))
         steps = max(int(ess / walkers * (1.15 + min(misfit / tries, 1.0))), FEWEST_STEPS)
         earlier = yield Stage("independence", ensemble.run_chains, steps, 3, walkers * tries)
-        # Walkers have stuck where the proposal is thin, so it fits worse than its trial showed.
-        proposal, misfit = _refitted(proposal, _some(earlier)), 4 * misfit
+        proposal, misfit = _refitted(proposal, _some(earlier)), _HIDDEN_MISFIT * misfit
     move = HamiltonianMove(target, proposal.leading.mean, proposal.leading.factor, rng)
+    steps = max(int(_HAMILTONIAN_TIME * ess / walkers), FEWEST_STEPS)
     for move.length, window, patience in HAMILTONIAN_STAGES:
-        if earlier is not None:
-            u = earlier[:, -1]
-            if len(proposal.components) == 1:
-                move.learn_metric(_some(earlier))
         name, kernel = "Hamiltonian", [(move, 1.0)]
         if earlier is not None or len(proposal.components) > 1:
             jump: Any = IndependenceMove(target, proposal, rng, 4 * move.leaps)
             name, kernel = "Hamiltonian and independence", [(move, 1 - INDEPENDENCE_SHARE), (jump, INDEPENDENCE_SHARE)]
-        ensemble = Ensemble(target, u, rng, kernel)
+        ensemble = Ensemble(target, u if earlier is None else earlier[:, -1], rng, kernel)
         _warm_up(ensemble, move, window)
-        # Shorter steps show a posterior further from normal, whose draws are more dependent.
-        steps = max(int((1.5 if move.step > 0.9 else 2.4) * ess / walkers), FEWEST_STEPS)
         earlier = yield Stage(name, ensemble.run_chains, steps, patience, 2 * walkers * move.leaps)
         proposal = _refitted(proposal, _some(earlier))
 
@@ -160,9 +159,8 @@ def _some(u: Array) -> Array:
 
 
 def _refitted(proposal: Proposal, u: Array) -> Proposal:
-    """The proposal refitted, with heavier tails, to the draws of a stage that did not converge."""
-    proposal = Proposal(proposal.components, proposal.weights, proposal.tails.heavier())
-    for _ in range(4):
+    """The proposal refitted to the draws of a stage that did not converge."""
+    for _ in range(_EM_STEPS):
         proposal = proposal.refitted(u, np.ones(len(u)))
     return proposal
 

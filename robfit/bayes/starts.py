@@ -17,6 +17,8 @@ CONFLICT = 3.0
 _MOST_STARTS = 8
 # Planes this many scales apart belong to different modes.
 _DISTINCT = 3.0
+# With up to this many rows for each coefficient, modes are also sought where the log scale has this slope per SD.
+FEW_ROWS, _TILT = 10, 2.0
 
 
 def prior_starts(problem: Problem, priors: Sequence[Prior], start: Array) -> list[Array]:
@@ -47,6 +49,18 @@ def prior_starts(problem: Problem, priors: Sequence[Prior], start: Array) -> lis
         theta = start_at(problem, beta, tuple(shape.starts[-1] for shape in problem.family.shapes))
         starts.append(theta + onto @ (wanted - rows @ theta))
     return starts
+
+
+def scale_starts(problem: Problem, start: Array) -> list[Array]:
+    """Starts whose scale rises, and falls, along each of its columns.
+
+    With few rows, a plane that fits one end of the data closely has a mode of its own, even under a convex loss.
+    """
+    likelihood = problem.likelihood
+    if likelihood.n > FEW_ROWS * likelihood.p:
+        return []
+    tilts = _TILT * np.eye(len(start))[likelihood.layout.scale][1 : 1 + _MOST_STARTS // 2]
+    return [*(start + tilts), *(start - tilts)]
 
 
 def elemental_starts(problem: Problem, priors: Sequence[Prior], start: Array) -> list[Array]:

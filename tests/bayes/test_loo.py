@@ -1,10 +1,15 @@
 """Leave-one-out scores against the normal model's closed form, and against quadrature."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from scipy import special, stats
 
 import robfit as rf
+from robfit.bayes import loo
+from robfit.bayes.deletion import Deletions
+from robfit.bayes.proposal import Trial
 
 
 def exact_normal_elpd(X, y):
@@ -69,3 +74,30 @@ def test_a_row_that_nothing_predicts_is_left_out():
     exact = exact_normal_elpd(posterior.design.location.matrix[:-1, :2], posterior.design.y[:-1])
     assert posterior.glance()["elpd_loo"] == pytest.approx(exact.sum(), abs=0.5)
     assert any("LOO leaves out row 64" in note for note in posterior.notes)
+
+
+def test_only_rows_with_a_large_weight_are_smoothed(monkeypatch, rng):
+    smoothed, smooth = [], loo._smooth
+    monkeypatch.setattr(loo, "_smooth", lambda rows, ess: smoothed.extend(rows) or smooth(rows, ess))
+    check(rf.Model("y ~ x").sample({"x": rng.normal(size=300), "y": rng.normal(size=300)}, seed=1))
+    assert len(smoothed) < 30
+
+
+@pytest.mark.parametrize(("efficiency", "recomputed"), [(0.9, 1), (0.05, 0)])
+def test_a_doubtful_row_is_recomputed_where_that_is_quick(efficiency, recomputed, monkeypatch, rng):
+    posterior = rf.Model("y ~ x").sample({"x": rng.normal(size=20), "y": rng.normal(size=20)}, seed=1)
+    monkeypatch.setitem(vars(posterior.record.trial), "efficiency", efficiency)
+    monkeypatch.setattr(loo, "importance_loo", lambda *_: (np.zeros(20), np.zeros(20), 0.6 * (np.arange(20) == 0)))
+    assert posterior.glance()["n_recomputed"] == recomputed
+
+
+@pytest.mark.parametrize("flattered", [False, True])
+def test_importance_sampling_gives_the_mass_or_declines(flattered, normals, rng):
+    target = normals(10)
+    deletions = Deletions(None, None, target, rng)
+    good = deletions._large_trial(target, Trial.run(target, target.proposal(spread=1.4), rng, 200))
+    assert good.log_mass == pytest.approx(5 * np.log(2 * np.pi), abs=0.06)
+    poor = Trial.run(target, target.proposal(spread=8), rng, 2000)
+    before = target.evaluations
+    assert deletions._large_trial(target, replace(poor, log_weight=np.zeros(2000)) if flattered else poor) is None
+    assert flattered or target.evaluations == before

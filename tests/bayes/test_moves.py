@@ -58,3 +58,47 @@ def test_the_proposal_density_is_that_of_its_draws():
     u = proposal.sample(np.random.default_rng(1), 100_000)
     ratio = np.exp(normal.logpdf(u) - proposal.log_density(u))
     assert ratio.mean() == pytest.approx(1, abs=4 * ratio.std() / np.sqrt(len(u)))
+
+
+def hamiltonian(target, rng):
+    return HamiltonianMove(target, np.zeros(target.space.size), np.eye(target.space.size), rng)
+
+
+def test_a_trajectory_of_a_whole_turn_still_moves(normals, rng):
+    move = hamiltonian(normals(2), rng)
+    move.length, move.step = 2 * np.pi, 1.1
+    assert Ensemble(move.target, np.zeros((50, 2)), rng, [(move, 1.0)]).run(30)[-1].std() > 0.5
+
+
+def test_a_tiny_step_does_not_make_a_trajectory_endless(normals, rng):
+    move = hamiltonian(normals(2), rng)
+    move.step = 1e-3
+    Ensemble(move.target, np.zeros((4, 2)), rng, [(move, 1.0)]).run(1)
+    assert move.target.evaluations < 200
+
+
+def test_the_step_shortens_soon_after_a_long_run_of_acceptances(normals, rng):
+    move = hamiltonian(normals(2), rng)
+    for accepted in [1.0] * 100 + [0.0] * 10:
+        move.tune(None, np.array([accepted]))
+    assert move.step < 0.5
+
+
+def test_a_metric_is_learnt_from_fewer_draws_than_parameters(normals, rng):
+    move = hamiltonian(normals(30), rng)
+    move.learn_metric(rng.normal(size=(10, 30)))
+    np.testing.assert_allclose(move.factor @ move.factor.T, np.eye(30), atol=0.01)
+
+
+def test_one_draw_on_a_cliff_does_not_spoil_the_metric(rng):
+    u = rng.normal(size=(200, 3))
+    u[0, 2] = 15
+    move = HamiltonianMove(Known(), np.zeros(3), np.eye(3), rng)
+    move.learn_metric(u)
+    assert np.linalg.svd(move.factor)[1].min() > 0.3
+
+
+def test_a_metric_that_is_wrong_by_many_powers_of_ten_stays_finite(normals, rng):
+    move = HamiltonianMove(normals(30), np.zeros(30), np.diag(np.geomspace(1e-12, 1e12, 30)), rng)
+    move.learn_metric(rng.normal(size=(10, 30)) @ np.diag(np.geomspace(1e-12, 1e12, 30)))
+    assert np.isfinite(move.factor).all()

@@ -1,0 +1,59 @@
+"""Fitting a proposal to targets that are known."""
+
+import numpy as np
+import pytest
+from scipy import stats
+
+from robfit.bayes.proposal import Trial, adapt
+
+
+def test_the_weights_stay_bounded_under_heavy_tails(normals):
+    u = np.geomspace(1, 1e4)[:, None]
+    assert (stats.t.logpdf(u[:, 0], 3) - normals(1).proposal().log_density(u)).max() < np.log(100)
+
+
+def test_a_mode_whose_mass_was_underrated_gets_its_share(normals, rng):
+    target = normals(2, means=(-50, 50))
+    u = target.proposal(weights=[1, 1e-9]).sample(rng, 2000)
+    assert (u[:, -1] > 0).sum() > 20
+
+
+def test_a_misplaced_proposal_is_refitted(normals, rng):
+    target = normals(3)
+    assert adapt(target, target.proposal(spread=2, shift=2), rng).efficiency > 0.5
+
+
+def test_a_good_proposal_is_not_refitted(normals, rng):
+    target = normals(3)
+    adapt(target, target.proposal(), rng)
+    assert target.evaluations < 500
+
+
+def test_a_poor_proposal_in_many_dimensions_is_not_refitted(normals, rng):
+    target = normals(60)
+    adapt(target, target.proposal(spread=2), rng)
+    assert target.evaluations < 500
+
+
+def test_refitting_ends_when_it_stops_paying(normals, rng):
+    # One component on two modes can have an efficiency of about 0.45 at best.
+    target = normals(1, means=(-4, 4))
+    adapt(target, normals(1).proposal(spread=4), rng)
+    assert target.evaluations < 3000
+
+
+def test_a_refit_to_few_draws_keeps_a_good_proposal(normals, rng):
+    target = normals(30)
+    proposal = target.proposal().refitted(rng.normal(size=(40, 30)), np.ones(40))
+    assert Trial.run(target, proposal, rng, 2000).efficiency > 0.1
+
+
+def test_a_component_without_draws_stays_as_it_is(normals, rng):
+    proposal = normals(2, means=(0, 1e200)).proposal().refitted(rng.normal(size=(100, 2)), np.ones(100))
+    np.testing.assert_array_equal(proposal.components[1].mean, [0, 1e200])
+
+
+def test_the_efficiency_allows_for_weights_that_went_unseen(normals):
+    log_weight = 3 * stats.norm.ppf((np.arange(200) + 0.5) / 200)
+    trial = Trial(normals(1).proposal(), np.zeros((200, 1)), log_weight, log_weight)
+    assert np.log(trial.cautious_efficiency) == pytest.approx(-(3**2), abs=0.5)

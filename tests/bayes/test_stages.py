@@ -1,0 +1,79 @@
+"""The choice of move, and when a stage ends, by counts of draws and evaluations."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from robfit.bayes.proposal import Trial
+from robfit.bayes.sampler import Stage, _auto, _run, _starting_points, run_until_converged
+
+
+def test_a_loose_proposal_gets_more_tries_and_not_more_draws(normals, rng):
+    target = normals(2)
+    run = run_until_converged(target, Trial.run(target, target.proposal(spread=2.2), rng, 2000), rng, 1000, "auto")
+    assert run.converged and run.moves == "independence"
+    assert run.u[..., 0].size < 5000
+
+
+@pytest.mark.parametrize(("spread", "moves"), [(1.0, "independence"), (1.5, "Hamiltonian")])
+def test_the_first_stage_has_the_cheaper_move(spread, moves, normals, rng):
+    target = normals(30)
+    assert next(_auto(target, Trial.run(target, target.proposal(spread), rng, 500), rng, 400)).name == moves
+
+
+def test_a_proposal_that_its_trial_flattered_is_refitted_and_tried_again(normals, rng):
+    target = normals(2)
+    trial = Trial.run(target, target.proposal(spread=4), rng, 500)
+    flattered = replace(trial, log_weight=rng.normal(size=500) / 2)
+    stages = _auto(target, flattered, rng, 1000)
+    next(stages)
+    second = stages.send(rng.normal(size=(8, 500, 2)))
+    assert second.name == "independence"
+    assert (np.diff(second.advance(200), axis=0) != 0).mean() > 0.7
+
+
+def test_hamiltonian_moves_cross_between_modes(normals, rng, monkeypatch):
+    monkeypatch.setattr("robfit.bayes.sampler.HAMILTONIAN_EVALUATIONS", -np.inf)
+    target = normals(2, means=(-1000, 1000))
+    stage = next(_auto(target, Trial.run(target, target.proposal(), rng, 500), rng, 400))
+    assert "Hamiltonian" in stage.name
+    np.testing.assert_allclose((stage.advance(400)[..., -1] > 0).mean(axis=0), 0.5, atol=0.25)
+
+
+def test_a_later_hamiltonian_stage_takes_over_from_one_that_falls_short(normals, rng):
+    target = normals(30)
+    stages = _auto(target, Trial.run(target, target.proposal(spread=1.5), rng, 500), rng, 400)
+    first = next(stages)
+    second = stages.send(rng.normal(size=(4, 100, 30)))
+    assert second.patience > first.patience and "independence" in second.name
+    assert second.advance(200).var() == pytest.approx(1, abs=0.2)
+
+
+def test_walkers_start_where_the_target_is(normals, rng):
+    target = normals(2)
+    assert np.abs(_starting_points(Trial.run(target, target.proposal(spread=10), rng, 2000), rng, 16)).max() < 5
+
+
+def chains(rng, apart, steps_apart=np.inf):
+    """A stage of 100 times 100 steps at most, whose four chains have different means for some time."""
+    done = []
+
+    def advance(steps):
+        done.append(steps)
+        early = np.arange(sum(done) - steps, sum(done)) < steps_apart
+        return (rng.normal(size=(steps, 4)) + apart * np.outer(early, np.arange(4)))[:, :, None, None]
+
+    return Stage("test", advance, 100, 100, 4)
+
+
+def test_a_stage_that_cannot_converge_gives_up_early(normals, rng):
+    assert _run(normals(1), chains(rng, apart=5), 400, None).u.shape[1] < 5000
+
+
+def test_a_poor_beginning_is_not_given_up_on(normals, rng):
+    assert _run(normals(1), chains(rng, apart=5, steps_apart=50), 4000, None).converged
+
+
+def test_many_rows_cap_a_stage(normals, rng):
+    assert _run(normals(1, rows=10**9), chains(rng, apart=0), 20_000, None).u.shape[1] <= 500
