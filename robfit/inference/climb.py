@@ -22,7 +22,7 @@ CRAWL = 1e-4
 # Away from a maximum, a step moves the log scale and a shape by at most these, lest it jump past the nearest one.
 LONGEST_SCALE_STEP, LONGEST_SHAPE_STEP = 2.0, 0.5
 # A step that still leads downhill after this many halvings is given up.
-MOST_HALVINGS = 12
+MOST_HALVINGS = 20
 # A log scale this far below the response's spread is rounding error: the likelihood is unbounded there.
 COLLAPSED = -36.0
 # A point within this squared distance per row of a maximum, and this near in height to its quadratic, leads to it.

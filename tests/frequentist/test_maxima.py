@@ -75,3 +75,9 @@ def test_prediction_from_one_spare_row_is_near_the_exact_interval():
         for family in (rf.StudentT(nu=100), "normal")
     )
     np.testing.assert_allclose(ours[["lower", "upper"]], exact[["lower", "upper"]], rtol=0.5)
+
+
+def test_plain_em_tries_other_starts_if_the_first_leads_to_a_lower_maximum():
+    x = np.repeat([0, 1, 2, 4, 8, 15, 30], [6, 3, 3, 3, 3, 3, 3])
+    data = {"x": x, "y": 8 / (1 + (x / 3) ** 3) + np.random.default_rng(4).normal(0, 0.5, 24)}
+    assert MODEL.fit(data, accelerate=False).glance()["loglik"] == pytest.approx(MODEL.fit(data).glance()["loglik"])
