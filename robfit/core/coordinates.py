@@ -11,6 +11,8 @@ from robfit.numerics.exact import RESOLUTION
 
 # Beside the rounding from the columns, a residual carries the last few digits of what was subtracted from y.
 _DIGITS = 1e-15
+# Any centre and spread will do, so a long response is thinned to about this many rows.
+_ROWS_READ = 50_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,8 +42,7 @@ def choose_coordinates(design: Design) -> Coordinates:
     """A robust centre (0 without an intercept, which would change the model) and a positive spread."""
     y, offset = design.net_response, design.location.offset
     root_weight = 1.0 if design.weights is None else np.sqrt(design.weights)
-    # Any values will do, so a long response is thinned.
-    every = slice(None, None, 1 + len(y) // 50_000)
+    every = slice(None, None, 1 + len(y) // _ROWS_READ)
     centre = float(np.median(y[every])) if design.location.intercept else 0.0
     distance = np.abs(y - centre) * root_weight
     spread = float(np.median(distance[every]) or distance.mean() or abs(centre) or 1.0)

@@ -42,9 +42,8 @@ class Contaminated(ScaleMixture):
         epsilon, k = shape
         half = -0.5 * z * z
         narrow, wide = half + np.log1p(-epsilon), half * k**-2.0 + np.log(epsilon / k)
-        # np.logaddexp is not vectorised, and costs ten times as much. The floor avoids slow denormals.
-        gap = np.maximum(-np.abs(narrow - wide), -50)
-        return LOG_PEAK + np.maximum(narrow, wide) + np.log1p(np.exp(gap))
+        # np.logaddexp is not vectorised, and costs ten times as much.
+        return LOG_PEAK + np.maximum(narrow, wide) + np.log1p(np.exp(-np.abs(narrow - wide)))
 
     def weight(self, z: Array, *shape: Any) -> Array:
         return 1 - self.outlier_probability(z, *shape) * (1 - shape[1] ** -2.0)

@@ -11,6 +11,8 @@ from robfit.inference.climb import Ascent, climb, likelihood_surface
 from robfit.numerics.arrays import Array
 from robfit.numerics.linear import made_positive
 
+# A local maximum within this log-likelihood of the best may become the best as the shape moves. Others waste climbs.
+RIDGE_DROP = 15.0
 # Points of the profile, and its limits, are found to this many standard errors.
 _ACCURACY, _LIMIT_ACCURACY = 1e-5, 2e-4
 
@@ -20,8 +22,8 @@ class Profile:
 
     def __init__(self, likelihood: Likelihood, maxima: Sequence[Ascent], j: int) -> None:
         self.surface, self.best, self.j = likelihood_surface(likelihood, _ACCURACY), maxima[0], j
-        # Any local maximum may become the best as the shape moves, so each is followed from the nearest point known.
-        self._ridges = [[ascent] for ascent in maxima]
+        # Each local maximum starts a ridge, which is followed from the nearest point known.
+        self._ridges = [[ascent] for ascent in maxima if ascent.height > self.best.height - RIDGE_DROP]
         self._limits: dict[float, Array] = {}
 
     def at(self, value: float) -> float:
@@ -62,5 +64,7 @@ class Profile:
         while excess(outside) < 0:
             if outside == bound:
                 return bound
-            inside, outside = outside, np.clip(origin + 2 * (outside - origin), *ends)
+            # Twice as far as a straight line would need, but at most five times the distance so far.
+            stretch = 1 - 2 * excess(outside) / max(excess(outside) + critical, critical / 2)
+            inside, outside = outside, np.clip(origin + stretch * (outside - origin), *ends)
         return optimize.brentq(excess, inside, outside)

@@ -21,8 +21,8 @@ NEWTON_RANGE = 0.2
 CRAWL = 1e-4
 # Away from a maximum, a step moves the log scale and a shape by at most these, lest it jump past the nearest one.
 LONGEST_SCALE_STEP, LONGEST_SHAPE_STEP = 2.0, 0.5
-# A step that still leads downhill after this many halvings is given up.
-MOST_HALVINGS = 20
+# A step is given up after this many halvings: Newton's soon, as EM can take over, and EM's own last of all.
+_NEWTON_TRIES, _GUARDED_TRIES, _EM_TRIES = 4, 12, 20
 # A log scale this far below the response's spread is rounding error: the likelihood is unbounded there.
 COLLAPSED = -36.0
 # A point within this squared distance per row of a maximum, and this near in height to its quadratic, leads to it.
@@ -148,7 +148,7 @@ def climb(surface: Surface, start: Array, found: Sequence[Ascent] = (), rough: b
         step = None
         if direction is not None and decrement < NEWTON_RANGE * n:
             step = _search(
-                surface, here, direction, "Newton", tries=1 if decrement < surface.tolerance else MOST_HALVINGS
+                surface, here, direction, "Newton", tries=1 if decrement < surface.tolerance else _NEWTON_TRIES
             )
         if decrement < surface.tolerance:
             return Ascent([*path, step] if step else path, True, information)
@@ -176,7 +176,9 @@ def _scale_step(surface: Surface, here: Step) -> Step:
 def _coefficient_step(surface: Surface, local: Derivatives, here: Step) -> Step | None:
     """EM's step for the mean: least squares with weights E[1/λ]."""
     shift = solve_positive(*local.reweighted())
-    return None if shift is None else _search(surface, here, np.pad(shift, (0, len(here.point) - len(shift))), "EM")
+    if shift is None:
+        return None
+    return _search(surface, here, np.pad(shift, (0, len(here.point) - len(shift))), "EM", _EM_TRIES)
 
 
 def _free(surface: Surface, here: Step, gradient: Array) -> Array:
@@ -206,10 +208,10 @@ def _guarded_step(
     direction[free] = np.linalg.solve(made_positive(information[np.ix_(free, free)]), gradient[free])
     in_scale = np.linalg.norm(direction[layout.scale]) / LONGEST_SCALE_STEP
     in_shapes = np.abs(direction[layout.shapes]).max(initial=0) / LONGEST_SHAPE_STEP
-    return _search(surface, here, direction / max(in_scale, in_shapes, 1.0), kind)
+    return _search(surface, here, direction / max(in_scale, in_shapes, 1.0), kind, _GUARDED_TRIES)
 
 
-def _search(surface: Surface, here: Step, direction: Array, kind: str, tries: int = MOST_HALVINGS) -> Step | None:
+def _search(surface: Surface, here: Step, direction: Array, kind: str, tries: int) -> Step | None:
     """The first of ever shorter steps that leads uphill."""
     for halvings in range(tries):
         point = np.clip(here.point + direction / 2**halvings, *surface.bounds)

@@ -7,7 +7,7 @@ from scipy import stats
 import robfit as rf
 from robfit.core.shortcuts import Focused, quickest
 from robfit.inference.starts import find_starts
-from robfit.numerics.linear import is_one, leverage, made_positive
+from robfit.numerics.linear import is_one, leverage, made_positive, root
 from robfit.numerics.runtime import numerics
 
 X, NOISE = np.random.default_rng(1).normal(size=(2, 40))
@@ -121,3 +121,12 @@ def test_the_t_densitys_shared_logs_neither_overflow_nor_lose_digits(nu, size):
 def test_the_t_density_keeps_the_last_digits_at_a_single_point():
     family, z = rf.StudentT(nu=9999), np.full(16, 1e-6)
     assert family.total(0 * z)[0] - family.total(z)[0] == pytest.approx(8e-12, rel=0.01, abs=0)
+
+
+def test_a_family_with_only_a_density_has_a_weight_at_zero():
+    assert rf.Family.weight(rf.StudentT(nu=4), np.zeros(1)) == pytest.approx(5 / 4)
+
+
+def test_a_matrix_with_an_empty_row_has_a_root():
+    factor = root(np.diag([4.0, 0.0]))
+    np.testing.assert_allclose(factor @ factor.T, np.diag([4, 0]))

@@ -1,7 +1,9 @@
 """Likelihoods with several maxima or a flat one, and fits with few rows."""
 
 from dataclasses import replace
+from unittest import mock
 
+import joblib
 import numpy as np
 import pytest
 
@@ -18,6 +20,11 @@ def spreading(seed):
     return MODEL.replace(formula="y ~ x + z").fit(data)
 
 
+def crossing_lines():
+    x, error = np.random.default_rng(1).normal(size=(2, 100))
+    return MODEL.fit({"x": x, "y": np.where(np.arange(100) < 48, x, -x) + error / 10})
+
+
 def has_rival(fit):
     assert len(fit.estimate.maxima) > 1
     return any("Another line" in note for note in fit.notes)
@@ -26,8 +33,7 @@ def has_rival(fit):
 def test_a_rival_line_is_noted_only_if_it_is_both_likely_and_far():
     assert has_rival(spreading(0))
     assert not has_rival(spreading(28))
-    x, error = np.random.default_rng(1).normal(size=(2, 100))
-    assert not has_rival(MODEL.fit({"x": x, "y": np.where(np.arange(100) < 48, x, -x) + error / 10}))
+    assert not has_rival(crossing_lines())
 
 
 def test_the_profile_follows_whichever_maximum_is_highest():
@@ -38,11 +44,26 @@ def test_the_profile_follows_whichever_maximum_is_highest():
     np.testing.assert_allclose(MODEL.fit(data).profile("nu", [1, 2, 8]).loglik, fixed)
 
 
-def test_each_point_of_a_profile_starts_on_the_tangent_from_the_last(monkeypatch):
-    fit, points, derivatives = spreading(1), [], Surface.derivatives
-    monkeypatch.setattr(Surface, "derivatives", lambda self, point: points.append(point) or derivatives(self, point))
-    fit.profile("nu", np.geomspace(1, 8, 40))
-    assert len(points) <= 90
+def expansions(fit, run):
+    """How many times `run(fit)` takes derivatives."""
+    with mock.patch.object(Surface, "derivatives", autospec=True, side_effect=Surface.derivatives) as derivatives:
+        run(fit)
+    return derivatives.call_count
+
+
+def test_each_point_of_a_profile_starts_on_the_tangent_from_the_last():
+    assert expansions(spreading(1), lambda fit: fit.profile("nu", np.geomspace(1, 8, 40))) <= 55
+
+
+def test_a_profile_leaves_out_a_maximum_far_below_the_best():
+    fit = crossing_lines()
+    alone = rf.Fit(fit.problem, replace(fit.estimate, maxima=fit.estimate.maxima[:1]))
+    assert expansions(fit, rf.Fit.tidy) == expansions(alone, rf.Fit.tidy)
+
+
+def test_the_limits_of_a_profile_are_bracketed_closely():
+    x, y = np.random.default_rng(1).normal(size=3000), np.random.default_rng(2).standard_t(4, 3000)
+    assert expansions(MODEL.fit({"x": x, "y": y}), rf.Fit.tidy) <= 9
 
 
 @pytest.mark.parametrize("shapes", [(0.0, 0.5), (0.2, 1.0)])
@@ -81,3 +102,10 @@ def test_plain_em_tries_other_starts_if_the_first_leads_to_a_lower_maximum():
     x = np.repeat([0, 1, 2, 4, 8, 15, 30], [6, 3, 3, 3, 3, 3, 3])
     data = {"x": x, "y": 8 / (1 + (x / 3) ** 3) + np.random.default_rng(4).normal(0, 0.5, 24)}
     assert MODEL.fit(data, accelerate=False).glance()["loglik"] == pytest.approx(MODEL.fit(data).glance()["loglik"])
+
+
+def test_a_small_bootstrap_starts_no_workers(monkeypatch):
+    asked, parallel = [], joblib.Parallel
+    monkeypatch.setattr(joblib, "Parallel", lambda n_jobs, **options: asked.append(n_jobs) or parallel(1, **options))
+    rf.Model("y ~ x").fit(rf.datasets.load("outliers")).tidy(errors=rf.Bootstrap(20))
+    assert asked == [1]

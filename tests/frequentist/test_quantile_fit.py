@@ -92,7 +92,7 @@ def test_a_varying_scale_reaches_a_vertex_that_alternation_alone_misses():
     assert np.sort(np.abs(data["y"] - X @ result.params))[2] < 1e-10
 
 
-@pytest.mark.parametrize(("scale", "most"), [("~ x + z", 50), ("mean", 90)])
+@pytest.mark.parametrize(("scale", "most"), [("~ x + z", 35), ("mean", 65)])
 def test_the_kink_is_sharpened_by_stages_and_no_further_than_needed(scale, most, monkeypatch):
     points, derivatives = [], Surface.derivatives
     monkeypatch.setattr(Surface, "derivatives", lambda self, point: points.append(point) or derivatives(self, point))

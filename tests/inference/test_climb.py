@@ -49,6 +49,13 @@ def test_least_squares_leads_to_a_maximum_that_the_resistant_planes_miss():
     assert_reaches(stats.t.logpdf(data["y"], 2.7, plane(data, 5.0, 0.47, 0.16), 1.83), data, family="student_t")
 
 
+def test_a_resistant_plane_leads_past_a_cluster_of_high_leverage():
+    x, z, error = np.random.default_rng(1).normal(size=(3, 60))
+    far = np.arange(60) < 10
+    data = {"x": np.where(far, 8 + x / 5, x), "z": z, "y": np.where(far, -8, x) + error / 20}
+    assert_reaches(stats.cauchy.logpdf(data["y"], data["x"], 0.05), data, family="student_t")
+
+
 def test_a_scale_of_the_mean_starts_only_where_it_is_defined():
     data = spreading(22)
     mu = plane(data, 2.76, 3.02, 1.27)
