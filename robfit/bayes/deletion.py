@@ -41,14 +41,11 @@ class Deletions:
 
     def _without(self, rows: Array) -> tuple[Target, Trial | None]:
         """The posterior of the other rows, and a trial of a proposal fitted to it, if a mode is found."""
-        planes, space, likelihood = self.problem.planes.without(rows), self.target.space, self.problem.likelihood
-        beta = planes.least_squares
-        scale = likelihood.scale.nearest(0.5 * np.log(np.mean((planes.y - planes.X @ beta) ** 2)))
-        refit = np.concatenate([beta, scale, self.draws.theta.mean(axis=0)[likelihood.layout.shapes]])
+        space, likelihood = self.target.space, self.problem.likelihood
         modes = [space.theta(component.mean) for component in self.draws.trial.proposal.components]
         others = likelihood.take(np.delete(np.arange(likelihood.n), rows))
         rest = Target(quickest(others, self._walkers(self.draws.theta)), space)
-        proposal = approximate(others, space, [*modes, refit, *self.draws.further_starts])
+        proposal = approximate(others, space, [*modes, *self.draws.further_starts])
         return rest, adapt(rest, proposal, self.rng) if proposal else None
 
     def shift(self, rows: Array) -> Array | None:

@@ -20,9 +20,8 @@ NEGLIGIBLE = 12.0
 _TOLERANCE, _KINKED_TOLERANCE = 0.01, 0.15
 # Peaks within this squared distance, and this much more for each row, are ripples on one mode.
 ONE_MODE, ONE_MODE_PER_ROW = 1.0, 0.01
-# A quantile fit passes through p rows, so the kernel at a kink spans this many times p, within this share of the rows.
-KERNEL_ROWS, _MOST_KERNEL_SHARE = 5, 0.7
-# Ties would leave that kernel no width. Its least, in scales, is this times p / n.
+# Ties, or the p rows that a quantile fit passes through, would leave the kernel at a kink no width. Its least, in
+# scales, is this times p / n.
 LEAST_BANDWIDTH = 2
 
 
@@ -85,7 +84,7 @@ class _Derivatives:
 def _curvature_of_kink(local: Expansion) -> Array:
     """The jump in a check loss's slope, spread by a normal kernel over the n^⅔ rows nearest the plane."""
     (p, n), size = local.X.shape, np.abs(local.at.z)
-    rank = min(max(int(n ** (2 / 3)), KERNEL_ROWS * p), int(_MOST_KERNEL_SHARE * n))
+    rank = int(n ** (2 / 3))
     width = max(np.partition(size, rank)[rank], LEAST_BANDWIDTH * p / n)
     density = np.exp(-0.5 * (size / width) ** 2) / (width * np.sqrt(2 * np.pi))
     jump = np.ptp(local.family.slope(np.array([-1.0, 1.0])))

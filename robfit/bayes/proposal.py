@@ -23,9 +23,9 @@ _BASE_DF, _DF_PER_ELEMENT = (10, 10, 3), 4
 _FEWEST_DF = 5
 # The draws in the first trial of a proposal, and in the trial of each refit.
 _FIRST_TRIAL, _TRIAL, MOST_REFITS = 192, 768, 6
-# Refitting ends at a good efficiency, or at a usable one that the last refit did not raise by this factor.
-_GOOD, _USABLE, _GAIN = 0.6, 0.2, 1.1
-# Above this many parameters, fewer effective draws than parameters cannot improve a covariance.
+# Refitting ends at a good efficiency, or when a refit does not raise it by this factor.
+_GOOD, _GAIN = 0.6, 1.1
+# With more parameters than this, a trial's effective draws are too few to improve a covariance.
 MANY_PARAMETERS = 25
 
 
@@ -202,15 +202,12 @@ class Trial:
 
 def adapt(target: Target, proposal: Proposal, rng: np.random.Generator) -> Trial:
     """Refit a proposal to its own weighted draws for as long as that pays; the trial of the best one."""
-    size = target.space.size
     best = trial = Trial.run(target, proposal, rng, _FIRST_TRIAL)
-    for _ in range(MOST_REFITS):
-        hopeless = not trial.efficiency or size > max(trial.efficiency * _TRIAL, MANY_PARAMETERS)
-        if best.efficiency > _GOOD or hopeless:
+    for _ in range(MOST_REFITS if target.space.size <= MANY_PARAMETERS else 0):
+        if not 0 < best.efficiency < _GOOD:
             break
         trial = Trial.run(target, trial.proposal.refitted(trial.u, trial.weight), rng, _TRIAL)
-        improved = trial.efficiency > _GAIN * best.efficiency
-        best = max(best, trial, key=lambda candidate: candidate.efficiency)
-        if not improved and best.efficiency > _USABLE:
-            break
+        if trial.efficiency < _GAIN * best.efficiency:
+            return max(best, trial, key=lambda candidate: candidate.efficiency)
+        best = trial
     return best

@@ -13,7 +13,7 @@ import numpy as np
 
 from robfit.bayes.diagnostics import Diagnostics
 from robfit.bayes.moves import Ensemble, HamiltonianMove, IndependenceMove
-from robfit.bayes.proposal import Proposal, Trial
+from robfit.bayes.proposal import MANY_PARAMETERS, Proposal, Trial
 from robfit.bayes.target import Target
 from robfit.numerics.arrays import Array
 
@@ -30,7 +30,7 @@ HAMILTONIAN_STAGES = ((1.7, 8, 16), (3.0, 30, 64), (10.0, 150, 160))
 INDEPENDENCE_SHARE = 0.35
 # A Hamiltonian stage first allows for this autocorrelation time.
 _HAMILTONIAN_TIME = 1.5
-# Walkers that stick show a proposal worse than its trial did: the second attempt assumes this many times the misfit.
+# A trial understates the misfit by about this factor if walkers go on to stick, and may with many parameters.
 _HIDDEN_MISFIT = 4
 # A stage ends once its evaluations × rows reach this, unless it is within this many times its first run.
 _MOST_WORK, _LEAST_PATIENCE = 3e9, 5
@@ -121,9 +121,10 @@ def _auto(target: Target, trial: Trial, rng: np.random.Generator, ess: int) -> S
     proposal, u, earlier = trial.proposal, _starting_points(trial, rng, walkers), None
     # With K tries, a draw's autocorrelation time is about 1 + misfit / K.
     misfit, overhead = 3 * (1 / max(trial.cautious_efficiency, 1e-3) - 1), _overhead(target)
+    caution = _HIDDEN_MISFIT if target.space.size > MANY_PARAMETERS else 1
     for _ in range(2):
         tries = max(round(np.sqrt(misfit * overhead)), round(misfit / 2), 1)
-        if (overhead + tries) * (1 + misfit / tries) > HAMILTONIAN_EVALUATIONS + HAMILTONIAN_DRAWS * overhead:
+        if (overhead + tries) * (1 + caution * misfit / tries) > HAMILTONIAN_EVALUATIONS + HAMILTONIAN_DRAWS * overhead:
             break
         ensemble = Ensemble(target, u, rng, [(IndependenceMove(target, proposal, rng, tries), 1.0)])
         ensemble.run(int(3 + 2 * misfit / tries))

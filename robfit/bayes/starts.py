@@ -18,7 +18,7 @@ _MOST_STARTS = 8
 # Planes this many scales apart belong to different modes.
 _DISTINCT = 3.0
 # With up to this many rows for each coefficient, modes are also sought where the log scale has this slope per SD.
-FEW_ROWS, _TILT = 10, 2.0
+FEW_ROWS, _TILT = 10, 1.0
 
 
 def prior_starts(problem: Problem, priors: Sequence[Prior], start: Array) -> list[Array]:

@@ -58,6 +58,11 @@ def test_the_path_of_tempered_posteriors_gives_the_same(monkeypatch):
     check(rf.Model("foodexp ~ income").sample(rf.datasets.load("engel"), seed=1))
 
 
+def test_the_path_reaches_a_posterior_far_from_the_draws(monkeypatch, rng):
+    monkeypatch.setattr("robfit.bayes.deletion.Deletions.log_mass", lambda *_: None)
+    check(rf.Model("y ~ 1").sample({"y": np.append(rng.normal(size=19), 100)}, seed=1), tolerance=1.5)
+
+
 def test_an_influential_row_under_laplace_errors_matches_quadrature():
     x = np.append(np.linspace(0.5, 1.5, 14), 30.0)
     y = np.append(x[:14] + np.sin(7 * x[:14]) / 5, 0.0)

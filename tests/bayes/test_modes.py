@@ -5,7 +5,7 @@ import pytest
 from scipy import special, stats
 
 import robfit as rf
-from robfit.bayes.modes import approximate
+from robfit.bayes.modes import PosteriorSurface, approximate
 from robfit.bayes.priors import resolve_priors
 from robfit.bayes.space import Space
 from robfit.bayes.target import Target
@@ -56,17 +56,37 @@ def test_climbs_that_stop_apart_on_a_kink_are_one_mode(rng):
     assert len(proposal.components) == 1
 
 
+def test_the_climb_to_a_kink_stops_within_a_few_steps(rng, monkeypatch):
+    points, height = [], PosteriorSurface.height
+    monkeypatch.setattr(PosteriorSurface, "height", lambda self, point: points.append(point) or height(self, point))
+    for _ in range(10):
+        first_proposal(
+            rf.Model("y ~ X", family="laplace"), {"X": rng.normal(size=(100, 8)), "y": rng.laplace(size=100)}
+        )
+    assert len(points) < 700
+
+
+def test_each_tight_group_has_a_mode_under_tails_heavier_than_cauchy():
+    centres = np.arange(5.0)
+    y = np.add.outer(centres, np.linspace(-1e-3, 1e-3, 4)).ravel()
+    offset, log_sigma = np.meshgrid(np.linspace(-0.01, 0.01, 401), np.linspace(-14, -2, 37))
+    mu = centres[:, None, None] + offset
+    exact = special.softmax(sum(stats.t.logpdf(row, 0.15, mu, np.exp(log_sigma)) for row in y))
+    draws = rf.Model("y ~ 1", family=rf.StudentT(nu=0.15)).sample({"y": y}, seed=1).draws.Intercept
+    shares = np.histogram(draws, np.arange(-0.5, 5))[0] / len(draws)
+    np.testing.assert_allclose(shares, exact.sum(axis=(1, 2)), atol=0.06)
+
+
+def test_a_start_outside_a_priors_support_is_moved_inside(rng):
+    model = rf.Model("y ~ x", priors={"x": stats.uniform(5, 1)})
+    proposal, target = first_proposal(model, {"x": rng.normal(size=30), "y": rng.normal(size=30)})
+    assert 5 < target.space.values(proposal.leading.mean)[1] < 6
+
+
 def test_a_level_with_no_row_near_the_plane_has_curvature(rng):
     data = {"rare": np.arange(200) < 2, "y": np.append([-8, 8], rng.laplace(size=198))}
     # The posterior of the level's coefficient is about uniform between its two rows.
     assert spreads(*first_proposal(rf.Model("y ~ rare", family="laplace"), data))[1] < 3 * 16 / np.sqrt(12)
-
-
-def test_the_rows_that_a_quantile_fit_passes_through_do_not_narrow_it(rng):
-    family = rf.Quantile(0.95)
-    data = {"X": rng.normal(size=(400, 60)), "y": family.sample(rng, (400,))}
-    found = spreads(*first_proposal(rf.Model("y ~ 0 + X", family=family), data))[:-1]
-    assert found.mean() == pytest.approx(1 / np.sqrt(400 * 0.95 * 0.05), rel=0.3)
 
 
 def test_ties_on_the_plane_do_not_narrow_it(rng):

@@ -4,12 +4,18 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from robfit.bayes.proposal import Trial, adapt
+from robfit.bayes.proposal import Tails, Trial, adapt
 
 
 def test_the_weights_stay_bounded_under_heavy_tails(normals):
     u = np.geomspace(1, 1e4)[:, None]
     assert (stats.t.logpdf(u[:, 0], 3) - normals(1).proposal().log_density(u)).max() < np.log(100)
+
+
+def test_few_spare_rows_give_the_tails_of_their_t(rng):
+    exact = stats.multivariate_t(np.zeros(10), df=8)
+    e = exact.rvs(2000, random_state=rng)
+    assert (exact.logpdf(e) - Tails.for_blocks([10, 0, 0], spare_rows=8).log_density(e)).max() < np.log(2)
 
 
 def test_a_mode_whose_mass_was_underrated_gets_its_share(normals, rng):
@@ -49,8 +55,8 @@ def test_a_refit_to_few_draws_keeps_a_good_proposal(normals, rng):
 
 
 def test_a_component_without_draws_stays_as_it_is(normals, rng):
-    proposal = normals(2, means=(0, 1e200)).proposal().refitted(rng.normal(size=(100, 2)), np.ones(100))
-    np.testing.assert_array_equal(proposal.components[1].mean, [0, 1e200])
+    proposal = normals(2, means=(0, 1e4)).proposal().refitted(rng.normal(size=(100, 2)), np.ones(100))
+    np.testing.assert_array_equal(proposal.components[1].factor, np.eye(2))
 
 
 def test_the_efficiency_allows_for_weights_that_went_unseen(normals):

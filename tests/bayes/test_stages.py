@@ -4,22 +4,31 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from scipy import stats
 
 from robfit.bayes.proposal import Trial
 from robfit.bayes.sampler import Stage, _auto, _run, _starting_points, run_until_converged
 
 
 def test_a_loose_proposal_gets_more_tries_and_not_more_draws(normals, rng):
-    target = normals(2)
-    run = run_until_converged(target, Trial.run(target, target.proposal(spread=2.2), rng, 2000), rng, 1000, "auto")
+    target = normals(10)
+    run = run_until_converged(target, Trial.run(target, target.proposal(spread=1.3), rng, 2000), rng, 1000, "auto")
     assert run.converged and run.moves == "independence"
-    assert run.u[..., 0].size < 5000
+    assert run.u[..., 0].size < 4000
 
 
 @pytest.mark.parametrize(("spread", "moves"), [(1.0, "independence"), (1.5, "Hamiltonian")])
 def test_the_first_stage_has_the_cheaper_move(spread, moves, normals, rng):
     target = normals(30)
     assert next(_auto(target, Trial.run(target, target.proposal(spread), rng, 500), rng, 400)).name == moves
+
+
+def test_a_middling_proposal_is_not_trusted_with_many_parameters(normals, rng):
+    target = normals(50, rows=1000)
+    # These weights have an efficiency of a quarter.
+    log_weight = np.sqrt(np.log(4)) * stats.norm.ppf((np.arange(500) + 0.5) / 500)
+    trial = replace(Trial.run(target, target.proposal(), rng, 500), log_weight=log_weight)
+    assert next(_auto(target, trial, rng, 400)).name == "Hamiltonian"
 
 
 def test_a_proposal_that_its_trial_flattered_is_refitted_and_tried_again(normals, rng):
