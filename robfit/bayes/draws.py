@@ -63,9 +63,9 @@ def sample(problem: Problem, *, seed: int, ess: int, moves: str, progress: bool 
     _refuse_improper(problem, priors)
     space, rng = Space(problem.parameters, priors), stream(seed, "sampler")
     starts = find_starts(problem)
-    further = (*elemental_starts(problem, priors, starts[0]), *prior_starts(problem, priors, starts[0]))
-    further += tuple(scale_starts(problem, starts[0]))
-    proposal = _first_proposal(problem, space, [*starts, *further])
+    opposed = prior_starts(problem, priors, starts[0])
+    further = (*elemental_starts(problem, priors, starts[0]), *opposed, *scale_starts(problem, starts[0]))
+    proposal = _first_proposal(problem, space, [*starts, *further], conflict=bool(opposed))
     target = Target(quickest(problem.likelihood, space.theta(proposal.sample(rng, 200))), space)
     trial = adapt(target, proposal, rng)
     with progress_bar(ess, f"sampling {problem.family.name}", " ESS", progress) as bar:
@@ -85,8 +85,8 @@ def _refuse_improper(problem: Problem, priors: Sequence[Prior]) -> None:
         raise RobfitError(f"the posterior is improper: {collapse[1]}")
 
 
-def _first_proposal(problem: Problem, space: Space, starts: Sequence[Array]) -> Proposal:
-    proposal = approximate(problem.likelihood, space, starts)
+def _first_proposal(problem: Problem, space: Space, starts: Sequence[Array], conflict: bool) -> Proposal:
+    proposal = approximate(problem.likelihood, space, starts, conflict)
     if proposal is None:
         raise RobfitError(
             "the posterior is zero wherever the data point; check that the priors are in the data's units"

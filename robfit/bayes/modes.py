@@ -1,7 +1,7 @@
 """The posterior's modes, and a first approximation around each."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -96,11 +96,15 @@ def _unbounded(space: Space) -> Array:
     return np.outer([-np.inf, np.inf], np.ones(space.size))
 
 
-def approximate(likelihood: Likelihood, space: Space, starts: Sequence[Array]) -> Proposal | None:
+def approximate(
+    likelihood: Likelihood, space: Space, starts: Sequence[Array], conflict: bool = False
+) -> Proposal | None:
     """A mixture over the modes that `starts`, given as `theta`, lead to; None if the posterior is zero at them all.
 
     The search adds p × the mean log scale to the log posterior. That is what integrating over the p
     coefficients adds, so it finds where the mass is, not the narrow peak where the scale is too small.
+
+    Where a prior is in `conflict` with the data, the first start may lie on a shoulder, which has mass but no peak.
     """
     layout, n, p = likelihood.layout, likelihood.n, likelihood.p
     mean_log_scale = np.zeros(space.size)
@@ -108,8 +112,13 @@ def approximate(likelihood: Likelihood, space: Space, starts: Sequence[Array]) -
     tolerance = _KINKED_TOLERANCE if likelihood.family.kinked else _TOLERANCE
     apart = ONE_MODE + ONE_MODE_PER_ROW * n
     surface = PosteriorSurface(likelihood, _unbounded(space), tolerance, apart, space=space, lift=p * mean_log_scale)
+    modes = climb_from(surface, [space.coordinates(theta) for theta in starts])
+    if conflict and len(modes) == 1:
+        shoulder = climb(replace(surface, tolerance=np.inf), space.coordinates(starts[0]), modes)
+        if not modes[0].attracts(shoulder.path[-1], surface):
+            modes.append(shoulder)
     components, masses = [], []
-    for mode in climb_from(surface, [space.coordinates(theta) for theta in starts]):
+    for mode in modes:
         funnel = mean_log_scale @ space.jacobian(mode.point[None])
         components.append(Component.from_precision(mode.point, made_positive(mode.information), funnel, p))
         masses.append(mode.height - space.theta(mode.point) @ surface.lift + components[-1].log_volume)

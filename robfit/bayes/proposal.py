@@ -80,15 +80,20 @@ class Component:
         share = weight[:, None] * tails.precision(e)
         share /= share.sum(axis=0)
         centre = (share * e).sum(axis=0)
-        scaled = np.sqrt(share) * (e - centre)
+        centred = e - centre
+        scaled = np.sqrt(share) * centred
         scatter = credibility * scaled.T @ scaled + (1 - credibility) * np.eye(d)
         upper = np.linalg.cholesky(scatter[::-1, ::-1])[::-1, ::-1]
+        # Regress the coefficients' squared distance on the other coordinates, for what the funnel has missed.
+        excess = np.vecdot(centred[:, :p], centred[:, :p])
+        missed = (share[:, 0] * (excess / (share[:, 0] @ excess) - 1)) @ centred[:, p:] / 2
+        funnel = self.funnel + credibility * np.linalg.solve(scatter[p:, p:], missed)
         upper[:p] *= np.exp(centre[p:] @ self.funnel)
-        return Component(self.place(centre[None])[0], self.factor @ upper, self.funnel @ upper[p:, p:])
+        return Component(self.place(centre[None])[0], self.factor @ upper, funnel @ upper[p:, p:])
 
 
 class Tails:
-    """The law of e: an independent spherical t for each block (coefficients, scale, shapes), now and then a defensive one.
+    """The law of e: an independent spherical t for each block (coefficients, scale, shapes), with a defensive share.
 
     One t for all would not do. Far out in a skewed shape the other parameters are still ordinary, and a spherical
     law in many dimensions almost never goes there.

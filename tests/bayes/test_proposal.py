@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from robfit.bayes.proposal import Tails, Trial, adapt
+from robfit.bayes.proposal import Component, Tails, Trial, adapt
 
 
 def test_the_weights_stay_bounded_under_heavy_tails(normals):
@@ -52,6 +52,15 @@ def test_a_refit_to_few_draws_keeps_a_good_proposal(normals, rng):
     target = normals(30)
     proposal = target.proposal().refitted(rng.normal(size=(40, 30)), np.ones(40))
     assert Trial.run(target, proposal, rng, 2000).efficiency > 0.1
+
+
+def test_a_refit_learns_a_funnel(rng):
+    u = rng.normal(size=(5000, 3))
+    u[:, :2] *= np.exp(0.3 * u[:, 2:])
+    component, tails = Component(np.zeros(3), np.eye(3), np.zeros(1)), Tails(np.array([2, 1]), np.full(2, 100.0))
+    for _ in range(4):
+        component = component.refitted(u, np.ones(5000), tails)
+    assert component.funnel[0] == pytest.approx(0.3, abs=0.05)
 
 
 def test_a_component_without_draws_stays_as_it_is(normals, rng):
