@@ -1,7 +1,7 @@
 """The posterior's modes, and a first approximation around each."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -20,9 +20,8 @@ NEGLIGIBLE = 12.0
 _TOLERANCE, _KINKED_TOLERANCE = 0.01, 0.15
 # Peaks within this squared distance, and this much more for each row, are ripples on one mode.
 ONE_MODE, ONE_MODE_PER_ROW = 1.0, 0.01
-# A quantile fit passes through p rows, so the kernel at a kink spans this many times p, within this share of the rows.
-KERNEL_ROWS, _MOST_KERNEL_SHARE = 5, 0.7
-# Ties would leave that kernel no width. Its least, in scales, is this times p / n.
+# Ties, or the p rows that a quantile fit passes through, would leave the kernel at a kink no width. Its least, in
+# scales, is this times p / n.
 LEAST_BANDWIDTH = 2
 
 
@@ -85,7 +84,7 @@ class _Derivatives:
 def _curvature_of_kink(local: Expansion) -> Array:
     """The jump in a check loss's slope, spread by a normal kernel over the n^⅔ rows nearest the plane."""
     (p, n), size = local.X.shape, np.abs(local.at.z)
-    rank = min(max(int(n ** (2 / 3)), KERNEL_ROWS * p), int(_MOST_KERNEL_SHARE * n))
+    rank = int(n ** (2 / 3))
     width = max(np.partition(size, rank)[rank], LEAST_BANDWIDTH * p / n)
     density = np.exp(-0.5 * (size / width) ** 2) / (width * np.sqrt(2 * np.pi))
     jump = np.ptp(local.family.slope(np.array([-1.0, 1.0])))
@@ -97,11 +96,15 @@ def _unbounded(space: Space) -> Array:
     return np.outer([-np.inf, np.inf], np.ones(space.size))
 
 
-def approximate(likelihood: Likelihood, space: Space, starts: Sequence[Array]) -> Proposal | None:
+def approximate(
+    likelihood: Likelihood, space: Space, starts: Sequence[Array], conflict: bool = False
+) -> Proposal | None:
     """A mixture over the modes that `starts`, given as `theta`, lead to; None if the posterior is zero at them all.
 
     The search adds p × the mean log scale to the log posterior. That is what integrating over the p
     coefficients adds, so it finds where the mass is, not the narrow peak where the scale is too small.
+
+    Where a prior is in `conflict` with the data, the first start may lie on a shoulder, which has mass but no peak.
     """
     layout, n, p = likelihood.layout, likelihood.n, likelihood.p
     mean_log_scale = np.zeros(space.size)
@@ -109,8 +112,13 @@ def approximate(likelihood: Likelihood, space: Space, starts: Sequence[Array]) -
     tolerance = _KINKED_TOLERANCE if likelihood.family.kinked else _TOLERANCE
     apart = ONE_MODE + ONE_MODE_PER_ROW * n
     surface = PosteriorSurface(likelihood, _unbounded(space), tolerance, apart, space=space, lift=p * mean_log_scale)
+    modes = climb_from(surface, [space.coordinates(theta) for theta in starts])
+    if conflict and len(modes) == 1:
+        shoulder = climb(replace(surface, tolerance=np.inf), space.coordinates(starts[0]), modes)
+        if not modes[0].attracts(shoulder.path[-1], surface):
+            modes.append(shoulder)
     components, masses = [], []
-    for mode in climb_from(surface, [space.coordinates(theta) for theta in starts]):
+    for mode in modes:
         funnel = mean_log_scale @ space.jacobian(mode.point[None])
         components.append(Component.from_precision(mode.point, made_positive(mode.information), funnel, p))
         masses.append(mode.height - space.theta(mode.point) @ surface.lift + components[-1].log_volume)

@@ -23,9 +23,9 @@ _BASE_DF, _DF_PER_ELEMENT = (10, 10, 3), 4
 _FEWEST_DF = 5
 # The draws in the first trial of a proposal, and in the trial of each refit.
 _FIRST_TRIAL, _TRIAL, MOST_REFITS = 192, 768, 6
-# Refitting ends at a good efficiency, or at a usable one that the last refit did not raise by this factor.
-_GOOD, _USABLE, _GAIN = 0.6, 0.2, 1.1
-# Above this many parameters, fewer effective draws than parameters cannot improve a covariance.
+# Refitting ends at a good efficiency, or when a refit does not raise it by this factor.
+_GOOD, _GAIN = 0.6, 1.1
+# With more parameters than this, a trial's effective draws are too few to improve a covariance.
 MANY_PARAMETERS = 25
 
 
@@ -80,15 +80,20 @@ class Component:
         share = weight[:, None] * tails.precision(e)
         share /= share.sum(axis=0)
         centre = (share * e).sum(axis=0)
-        scaled = np.sqrt(share) * (e - centre)
+        centred = e - centre
+        scaled = np.sqrt(share) * centred
         scatter = credibility * scaled.T @ scaled + (1 - credibility) * np.eye(d)
         upper = np.linalg.cholesky(scatter[::-1, ::-1])[::-1, ::-1]
+        # Regress the coefficients' squared distance on the other coordinates, for what the funnel has missed.
+        excess = np.vecdot(centred[:, :p], centred[:, :p])
+        missed = (share[:, 0] * (excess / (share[:, 0] @ excess) - 1)) @ centred[:, p:] / 2
+        funnel = self.funnel + credibility * np.linalg.solve(scatter[p:, p:], missed)
         upper[:p] *= np.exp(centre[p:] @ self.funnel)
-        return Component(self.place(centre[None])[0], self.factor @ upper, self.funnel @ upper[p:, p:])
+        return Component(self.place(centre[None])[0], self.factor @ upper, funnel @ upper[p:, p:])
 
 
 class Tails:
-    """The law of e: an independent spherical t for each block (coefficients, scale, shapes), now and then a defensive one.
+    """The law of e: an independent spherical t for each block (coefficients, scale, shapes), with a defensive share.
 
     One t for all would not do. Far out in a skewed shape the other parameters are still ordinary, and a spherical
     law in many dimensions almost never goes there.
@@ -202,15 +207,12 @@ class Trial:
 
 def adapt(target: Target, proposal: Proposal, rng: np.random.Generator) -> Trial:
     """Refit a proposal to its own weighted draws for as long as that pays; the trial of the best one."""
-    size = target.space.size
     best = trial = Trial.run(target, proposal, rng, _FIRST_TRIAL)
-    for _ in range(MOST_REFITS):
-        hopeless = not trial.efficiency or size > max(trial.efficiency * _TRIAL, MANY_PARAMETERS)
-        if best.efficiency > _GOOD or hopeless:
+    for _ in range(MOST_REFITS if target.space.size <= MANY_PARAMETERS else 0):
+        if not 0 < best.efficiency < _GOOD:
             break
         trial = Trial.run(target, trial.proposal.refitted(trial.u, trial.weight), rng, _TRIAL)
-        improved = trial.efficiency > _GAIN * best.efficiency
-        best = max(best, trial, key=lambda candidate: candidate.efficiency)
-        if not improved and best.efficiency > _USABLE:
-            break
+        if trial.efficiency < _GAIN * best.efficiency:
+            return max(best, trial, key=lambda candidate: candidate.efficiency)
+        best = trial
     return best
