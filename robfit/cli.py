@@ -30,6 +30,8 @@ _READING: dict[str, tuple[str, str]] = {
     "sheet": ("NAME", "a workbook's sheet, by name or counted from 1"),
     "table": ("NAME", "one of an R file's data frames"),
 }
+# The options that `compare` takes under the same name, as they were given.
+_PLAIN = ("only", "seed", "level", "ess", "scale", "weights", "cluster", "accelerate")
 _EXAMPLES = """examples:
   robfit compare outliers "y ~ x" --seed 1
   robfit compare trial.csv "log(dose) ~ age + arm" --cluster site -o report.html
@@ -57,8 +59,7 @@ def build_parser() -> argparse.ArgumentParser:
 
     def command(name: str, run: object, purpose: str) -> argparse.ArgumentParser:
         description = f"{purpose[0].upper()}{purpose[1:]}."
-        own = commands.add_parser(name, help=purpose, description=description, formatter_class=raw)
-        own.allow_abbrev = False
+        own = commands.add_parser(name, help=purpose, description=description, formatter_class=raw, allow_abbrev=False)
         own.set_defaults(run=run)
         return own
 
@@ -179,31 +180,16 @@ def _send(text: str, stream: TextIO) -> None:
 
 
 def _compare(options: argparse.Namespace) -> str:
-    outputs = options.output or []
-    _protect_file(options.data, outputs)
-    for path in outputs:
-        check_target(path)
+    if _is_standard_output(options.data):
+        raise RobfitError("standard output goes to the data file; send it elsewhere")
     priors, reference = _priors(options.prior or []), _references(options.reference or [])
     data = _data(options.data, _reading(options))
-    if options.data == "-":
-        _protect_piped(data, _reading(options), outputs)
-    report = robfit.compare(
-        options.formula,
-        data,
-        families=options.family,
-        only=options.only,
-        seed=options.seed,
-        level=options.level,
-        ess=options.ess,
-        scale=options.scale,
-        priors=priors,
-        weights=options.weights,
-        cluster=options.cluster,
-        reference=reference or None,
-        accelerate=options.accelerate,
-    )
+    for path in options.output or ():
+        check_target(path)
+    plain = {option: getattr(options, option) for option in _PLAIN}
+    report = robfit.compare(options.formula, data, families=options.family, priors=priors, reference=reference, **plain)
     # Files first, so that a closed pipe cannot lose them.
-    for path in outputs:
+    for path in options.output or ():
         report.save(path)
         _say(f"saved {path}")
     if options.format != "text" and isinstance(sys.stdout, io.TextIOWrapper):
@@ -211,42 +197,14 @@ def _compare(options: argparse.Namespace) -> str:
     return report.render(options.format)
 
 
-def _protect_file(data: str, outputs: Sequence[str]) -> None:
-    """Refuse to write to the file that the data come from, under whatever name."""
-    source = _identity(sys.stdin if data == "-" else data)
-    if source is None:
-        return
-    if _identity(sys.stdout) == source:
-        raise RobfitError("standard output goes to the data file; send it elsewhere")
-    for path in outputs:
-        if _identity(path) == source:
-            raise _overwrite(path)
-
-
-def _protect_piped(data: Any, reading: dict[str, Any], outputs: Sequence[str]) -> None:
-    """Refuse to write to a file that holds the table on standard input: a pipe does not tell its source."""
-    for path in outputs:
-        try:
-            held = _data(path, reading)
-        except RobfitError:
-            continue
-        if held.equals(data):
-            raise _overwrite(path)
-
-
-def _overwrite(path: str) -> RobfitError:
-    return RobfitError(f"saving to {path!r} would overwrite the data; choose another name")
-
-
-def _identity(place: str | TextIO | None) -> tuple[int, int] | None:
-    """The device and number of the regular file behind a path or a stream, if there is one."""
-    if place is None:
-        return None
+def _is_standard_output(data: str) -> bool:
+    """Whether standard output is redirected to the file that the data come from."""
     try:
-        status = os.stat(resolved(place) if isinstance(place, str) else place.fileno())
-    except (OSError, ValueError):
-        return None
-    return (status.st_dev, status.st_ino) if stat.S_ISREG(status.st_mode) else None
+        source = os.stat(sys.stdin.fileno() if data == "-" else resolved(data))
+        return stat.S_ISREG(source.st_mode) and os.path.samestat(source, os.fstat(sys.stdout.fileno()))
+    except (OSError, ValueError, AttributeError):
+        # A closed stream is None.
+        return False
 
 
 def _reading(options: argparse.Namespace) -> dict[str, Any]:
@@ -278,12 +236,12 @@ def _data(name: str, reading: dict[str, Any]) -> Any:
     return frame
 
 
-def _references(texts: Sequence[str]) -> dict[str, str]:
+def _references(texts: Sequence[str]) -> dict[str, str] | None:
     pairs = [text.partition("=") for text in texts]
     for text, (column, _, level) in zip(texts, pairs, strict=True):
         if not (column and level):
             raise RobfitError(f"--reference takes COLUMN=LEVEL, as in smoke=never, not {text!r}")
-    return _once_each("--reference", [(column.strip(), level.strip()) for column, _, level in pairs])
+    return _once_each("--reference", [(column.strip(), level.strip()) for column, _, level in pairs]) or None
 
 
 def _once_each(flag: str, pairs: Sequence[tuple[str, Any]]) -> dict[str, Any]:
