@@ -31,7 +31,7 @@ _READING: dict[str, tuple[str, str]] = {
     "table": ("NAME", "one of an R file's data frames"),
 }
 # The options that `compare` takes under the same name, as they were given.
-_PLAIN = ("only", "seed", "level", "ess", "scale", "weights", "cluster", "accelerate")
+_PLAIN = ("terms", "only", "seed", "level", "ess", "scale", "weights", "cluster", "accelerate")
 _EXAMPLES = """examples:
   robfit compare outliers "y ~ x" --seed 1
   robfit compare trial.csv "log(dose) ~ age + arm" --cluster site -o report.html
@@ -83,6 +83,7 @@ def _compare_arguments(parser: argparse.ArgumentParser) -> None:
         help="normal, student_t, laplace and normal_scale (the default four), student_t:4, quantile:0.9, "
         "lognormal_scale, contaminated, huber or mm; repeatable",
     )
+    add("--term", dest="terms", action="append", metavar="TERM", help="a term of interest; repeatable")
     add("--scale", metavar="S", help='every model\'s scale: a formula such as "~ x", mean or log_mean')
     add("--weights", metavar="COL", help="a column of precision weights")
     add("--cluster", metavar="COL", help="a column of clusters, for the robust errors")

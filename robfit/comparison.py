@@ -1,6 +1,6 @@
 """Several models on the same rows, fitted both ways."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import replace
 from functools import cache
 from typing import Any, NamedTuple, TypeVar
@@ -24,7 +24,7 @@ from robfit.model import Model
 from robfit.numerics.arrays import Array
 from robfit.numerics.runtime import seed_or_new
 from robfit.report.report import Report
-from robfit.results.terms import as_list
+from robfit.results.terms import as_list, choose, term_columns
 
 _APPROACHES = ("frequentist", "bayesian")
 _STANDARD = ("normal", "student_t", "laplace")
@@ -44,6 +44,7 @@ def compare(
     data: object,
     *,
     families: Iterable[Any] | None = None,
+    terms: str | Iterable[str] | None = None,
     only: str | None = None,
     seed: int | None = None,
     level: float = 0.95,
@@ -70,6 +71,9 @@ def compare(
     families : list, optional
         Names or objects, as for `Model`. The default is "normal", "student_t", "laplace" and "normal_scale",
         which is the normal model with the mean's terms in its scale.
+    terms : list, optional
+        The terms of interest. The findings, tables and plots cover these, and name the rest once, as controls.
+        A factor or a spline stands for its columns, and "scale|g" is the term g of the scale.
     only : "frequentist" or "bayesian", optional
         Leave the other approach out.
     seed : int, optional
@@ -110,6 +114,7 @@ def compare(
 
     bound, unbound = _attempt_once("Left out", models, lambda label: models[label].bind(frame, keep))
     models = _with_priors({label: models[label] for label in bound}, bound, priors)
+    asked = None if terms is None or not bound else _named_parameters(terms, bound.values())
     fits, unfitted = _attempt_once(
         "No frequentist fit for",
         {label: model for label, model in models.items() if "frequentist" in ways[label]},
@@ -133,7 +138,8 @@ def compare(
     except RobfitError as error:
         failures.append(_Failure("No high-breakdown check by", "mm", error))
     screening = screen(resistant or results[0])
-    comparison = Comparison(models, fits, posteriors, level, resistant, screening, rank(posteriors), _remarks(failures))
+    ranking, remarks = rank(posteriors), _remarks(failures)
+    comparison = Comparison(models, fits, posteriors, level, resistant, screening, ranking, remarks, asked)
     return Report(_with_resistant(comparison, mm, as_fit=only != "bayesian"))
 
 
@@ -203,6 +209,12 @@ def _normal_scale(base: Model, frame: pd.DataFrame, keep: Array) -> Model:
     if n < needed:
         raise RobfitError(f"its {size} scale coefficients need {needed} rows, and there are {n}")
     return model
+
+
+def _named_parameters(terms: str | Iterable[str], problems: Collection[Problem]) -> list[str]:
+    """The parameters that some terms stand for, in any of the models."""
+    named = [(problem.design, problem.parameters.names) for problem in problems]
+    return choose("terms", terms, (name for _, names in named for name in names), term_columns(named))
 
 
 def _with_priors(models: dict[str, Model], bound: Mapping[str, Problem], priors: PriorOptions) -> dict[str, Model]:

@@ -32,8 +32,9 @@ class Curves(NamedTuple):
 
 def coefficient_rows(comparison: Comparison) -> pd.DataFrame:
     """The robust rows of the coefficients of interest, with each `q` and `response`."""
-    rows = comparison.tidy.query("part == 'location' and errors == 'robust'")
-    rows = rows[rows.term.isin(without_intercept(rows.term) if comparison.terms is None else comparison.terms)]
+    rows = comparison.shown.query("part == 'location' and errors == 'robust'")
+    if comparison.terms is None:
+        rows = rows[rows.term.isin(without_intercept(rows.term))]
     quantiles = {label: model.family.q for label, model in comparison.models.items()}
     responses = {label: result.design.response for label, result in comparison.results}
     return rows.assign(q=rows.model.map(quantiles), response=rows.model.map(responses))

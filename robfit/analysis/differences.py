@@ -17,8 +17,8 @@ def depends_on_prior(posterior: Posterior) -> pd.Series:
 
 
 @numerics()
-def difference_table(comparison: Comparison) -> pd.DataFrame:
-    """A row for each parameter of each model that has both a fit and a posterior."""
+def difference_table(comparison: Comparison, *, covered: bool = False) -> pd.DataFrame:
+    """A row for each parameter of each model that has both a fit and a posterior, or for the `covered` ones."""
     tables = []
     for label in comparison.both_ways:
         fit, posterior = comparison.fits[label], comparison.posteriors[label]
@@ -36,5 +36,6 @@ def difference_table(comparison: Comparison) -> pd.DataFrame:
             "prior_sensitivity": posterior.prior_sensitivity().to_numpy(),
             "depends_on_prior": depends_on_prior(posterior).to_numpy(),
         }
-        tables.append(pd.DataFrame({"model": label, "part": peak.part, "term": peak.term} | columns))
+        table = pd.DataFrame({"model": label, "part": peak.part, "term": peak.term} | columns)
+        tables.append(table[np.isin(fit.parameter_names, comparison.covered(fit))] if covered else table)
     return pd.concat(tables, ignore_index=True)

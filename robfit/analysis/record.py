@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from functools import cached_property
 
+import numpy as np
 import pandas as pd
 
 from robfit.analysis.patterns import Patterns, patterns
@@ -25,6 +26,14 @@ def has_sigma(result: Result) -> bool:
 def has_log_scale(result: Result) -> bool:
     """Whether the parameters of a result's scale are coefficients of its logarithm."""
     return result.parameter_names[len(result.params)].startswith("scale|")
+
+
+def without_rounding(result: Result, tidy: pd.DataFrame) -> pd.DataFrame:
+    """A result's table, with zero for each coefficient whose whole effect is within rounding error."""
+    location = result.design.location
+    reach = dict(zip(location.names, np.abs(location.matrix).max(axis=0), strict=True))
+    effect = tidy.estimate.abs() * tidy.term.map(reach)
+    return tidy.assign(estimate=tidy.estimate.mask((tidy.part == "location") & (effect <= result.rounding.max()), 0.0))
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,6 +70,25 @@ class Comparison:
         results = self.results
         tables = {(label, r.approach): pd.concat(r.tidy(self.level, kind) for kind in KINDS) for label, r in results}
         return pd.concat(tables, names=["model", "approach"]).reset_index(["model", "approach"]).reset_index(drop=True)
+
+    def covered(self, result: Result) -> list[str]:
+        """The parameters of a result that the report covers: those asked about, σ and the shapes, or else all."""
+        names, p = result.parameter_names, len(result.params)
+        if self.terms is None:
+            return list(names)
+        return [
+            name for j, name in enumerate(names) if name in self.terms or (j >= p and not name.startswith("scale|"))
+        ]
+
+    @cached_property
+    def shown(self) -> pd.DataFrame:
+        """The rows of `tidy` that the report covers, as they are to be printed."""
+        tables = []
+        for label, result in self.results:
+            rows = self.tidy[(self.tidy.model == label) & (self.tidy.approach == result.approach)]
+            covered = np.isin(result.parameter_names, self.covered(result))
+            tables.append(without_rounding(result, rows)[np.tile(covered, len(KINDS))])
+        return pd.concat(tables)
 
     @cached_property
     def patterns(self) -> Patterns:

@@ -42,6 +42,8 @@ _ALIASED = 1e-8
 _MOST_BY_CHANCE, _SHARE_BY_CHANCE = 3, 0.1
 # A wide scale throws rows to both sides, and seldom this many to one side while the others look even at this level.
 _GROUP, _EVEN_LEVEL = 3, 0.05
+# Setting more than this share of the rows aside can make a varying scale look even.
+_GROUP_SHARE = 0.15
 
 
 @dataclass(frozen=True, eq=False)
@@ -126,7 +128,7 @@ def _screen(start: Result, X: Array, residual: Array) -> Screening:
         kept, tests = _take_back(data, kept & (tests.p_value >= 1), may_vary=True)
     kept_if_constant, if_constant = _take_back(data, trusted, may_vary=False)
     disputed = np.flatnonzero(kept & ~kept_if_constant)
-    masked = len(disputed) > 0 and _is_group(if_constant, ~kept_if_constant)
+    masked = len(disputed) > 0 and _is_group(if_constant, ~kept_if_constant, disputed)
     if masked:
         kept, tests = kept_if_constant, if_constant
     rows = np.flatnonzero(~kept)
@@ -136,10 +138,11 @@ def _screen(start: Result, X: Array, residual: Array) -> Screening:
     return Screening(start, rows, expected, z, p_value, remote, tests.constant_scale, disputed, masked)
 
 
-def _is_group(tests: _Tests, flagged: Array) -> bool:
-    """Whether several flagged rows lie to one side of rows whose scale is constant, and so only pass for a scale."""
-    z = tests.z[flagged]
-    return bool(max(np.sum(z > 0), np.sum(z < 0)) >= _GROUP and tests.constant_scale > _EVEN_LEVEL)
+def _is_group(tests: _Tests, flagged: Array, disputed: Array) -> bool:
+    """Whether the disputed rows are of a group to one side of rows with a constant scale, and only pass for a scale."""
+    side = np.sign(tests.z) == np.sign(tests.z[disputed[0]])
+    group = side[disputed].all() and np.sum(flagged & side) >= _GROUP
+    return bool(group and flagged.mean() <= _GROUP_SHARE and tests.constant_scale > _EVEN_LEVEL)
 
 
 def _untied(y: Array, r: Array, rounding: Array) -> Array:

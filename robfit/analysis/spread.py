@@ -73,7 +73,10 @@ def scale(comparison: Comparison) -> Scale | None:
         # Flagged rows can make a trend or hide one, and so can a mean that all but interpolates. The rest decide.
         borne_out = best or (shown and among_rest < _SECOND_LEVEL and _same_direction(result, screening))
         return Scale(borne_out or among_rest < LEVEL, among_rest, label, clear, predicts, borne_out)
-    if not screening.start.design.location.groups or not np.delete(exact_residuals(screening.start), screening.rows).any():
+    if (
+        not screening.start.design.location.groups
+        or not np.delete(exact_residuals(screening.start), screening.rows).any()
+    ):
         return None
     return Scale(among_rest < LEVEL, among_rest, "", pd.DataFrame(), predicts=False, borne_out=False)
 
@@ -86,7 +89,9 @@ def _is_crowded(result: Result) -> bool:
 
 def _same_direction(result: Result, screening: Screening) -> bool:
     """Whether the rows that are not flagged have larger errors where a model's scale is larger."""
-    columns = pd.DataFrame({"scale": result.augment().scale.to_numpy(), "size": np.abs(exact_residuals(screening.start))})
+    columns = pd.DataFrame(
+        {"scale": result.augment().scale.to_numpy(), "size": np.abs(exact_residuals(screening.start))}
+    )
     return bool(columns.drop(screening.rows).corr("spearman").iloc[0, 1] > 0)
 
 
@@ -124,7 +129,7 @@ def tails(comparison: Comparison) -> Tails | None:
 
 @numerics()
 def kurtosis_test(result: Result) -> float:
-    """Anscombe and Glynn's one-sided test on studentised least-squares residuals, which are normal if the errors are."""
+    """Anscombe and Glynn's one-sided test on studentised OLS residuals, which are normal if the errors are."""
     Q, y = basis(result.problem.planes.X.T), result.problem.planes.y
     leverage = np.sum(Q**2, axis=0)
     z = ((y - (Q @ y) @ Q) / np.sqrt(1 - leverage))[~is_one(leverage)]

@@ -77,7 +77,7 @@ def pairs(request: Request) -> Sheet:
     draws, parts = entry.posterior.draws, entry.table.part
     others = list(parts.index[parts != "location"])[-2:]
     default = slopes([entry]) if len(location_names(entry)) + len(others) > 4 else location_names(entry)
-    names = request.chosen_terms(draws.columns, default[: 4 - len(others)] + others)
+    names = request.chosen_terms(draws.columns, request.of_interest(default)[: 4 - len(others)] + others)
     if not 2 <= len(names) <= 8:
         raise RobfitError(f"it takes from 2 to 8 parameters, and terms names {len(names)}")
     count, some = len(names), draws.iloc[:: 1 + len(draws) // 4000]

@@ -118,7 +118,7 @@ def quantiles(request: Request) -> Sheet:
     mean = sorted(normal, key=lambda entry: not has_sigma(entry.first))[:1]
     used = {entry.label for entry in path + mean}
     request = request.only(lambda e: e.label in used, "one model for each quantile, all of one formula")
-    default, cut = first_few(location_names(path[0]), _MOST_PANELS, "terms")
+    default, cut = first_few(request.of_interest(location_names(path[0])), _MOST_PANELS, "terms")
     names = request.chosen_terms(location_names(path[0]), default)
     page = sheet(len(names), request.ax, size=(3.3, 2.8) if len(names) < 4 else (2.7, 2))
     for axes, name in zip(page.axes, names, strict=True):

@@ -98,16 +98,23 @@ class Request:
             raise RobfitError(f"it does not apply to {unsuited}, as it needs {needs}")
         return replace(self, entries=kept)
 
+    def of_interest(self, names: Sequence[str]) -> list[str]:
+        """Those of some parameters that the report covers, or all of them if that is none."""
+        if self.comparison is None:
+            return list(names)
+        covered = {name for entry in self.entries for name in self.comparison.covered(entry.first)}
+        return [name for name in names if name in covered] or list(names)
+
     def chosen_terms(self, available: Iterable[str], default: Sequence[str]) -> list[str]:
         """The user's terms, with a term of the formula standing for all its coefficients; or else the default."""
         if self.terms is None:
-            return list(default)
+            return self.of_interest(default)
         columns = term_columns((entry.design, entry.first.parameter_names) for entry in self.entries)
         return choose("terms", self.terms, available, columns)
 
     def some_terms(self, default: Sequence[str], most: int) -> tuple[list[str], str]:
         """The user's terms, or else at most `most` of the default with a sentence on the rest."""
-        default, cut = first_few(default, most, "terms")
+        default, cut = first_few(self.of_interest(default), most, "terms")
         names = self.chosen_terms((name for entry in self.entries for name in entry.table.index), default)
         return names, cut if self.terms is None else ""
 

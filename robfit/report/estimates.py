@@ -7,12 +7,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from robfit.analysis.record import KINDS
+from robfit.analysis.record import KINDS, Comparison
+from robfit.errors import listing
 from robfit.report.document import Cell, Grid, Group, Interval
 from robfit.report.numbers import MISSING, last_place, number, p_value
 
 _KIND_TITLES = ("model-based", "robust")
 _CENTRES = {"frequentist": "estimate", "bayesian": "mean"}
+#: No error under this share of the largest sets the digits, or a fit that all but interpolates would give a dozen.
+FINEST = 1e-3
 
 
 def place_for(rows: Sequence[Any]) -> int | None:
@@ -20,6 +23,7 @@ def place_for(rows: Sequence[Any]) -> int | None:
     errors = sorted(row.std_error for row in rows if row.std_error > 0)
     # The typical error sets the digits, unless that would hide the smallest one.
     sizes = [errors[len(errors) // 2], 10 * errors[0]] if errors else []
+    sizes = [max(size, FINEST * errors[-1]) for size in sizes]
     if rows[0].part == "shape":
         sizes += [row.estimate / 10 for row in rows]
     elif rows[0].part == "scale" and rows[0].term == "sigma" and errors:
@@ -38,6 +42,17 @@ def _interval(row: Any, place: int | None) -> Cell:
 def term_title(part: str, term: str, logged: bool) -> str:
     """A parameter's name for a reader."""
     return f"log scale: {term}" if part == "scale" and logged else term
+
+
+def controls(comparison: Comparison) -> str:
+    """A sentence that names the terms which are left out of the tables, if any are."""
+    terms: dict[str, None] = {}
+    for _, result in comparison.results:
+        names, covered = result.parameter_names, comparison.covered(result)
+        for term, columns in result.design.location.groups.items():
+            if not any(names[j] in covered for j in columns):
+                terms[term] = None
+    return f" Controls, not shown: {listing(terms, most=len(terms))}." if terms else ""
 
 
 def side_by_side(tidy: pd.DataFrame, labels: Mapping[str, str], logged: set[str]) -> Grid:

@@ -9,7 +9,7 @@ from robfit.analysis.record import Comparison
 from robfit.errors import listing
 from robfit.report.checks import check_table
 from robfit.report.coefficients import coefficient_findings
-from robfit.report.numbers import elpd_lead, number
+from robfit.report.numbers import elpd_lead
 
 _MOST_TERMS = 3
 # These are said only if found, and first, since each bears on what follows it.

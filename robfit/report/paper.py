@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from robfit.analysis.record import KINDS, Comparison, has_log_scale
+from robfit.analysis.record import KINDS, Comparison, has_log_scale, without_rounding
 from robfit.errors import RobfitError, check_choice
 from robfit.report.document import Cell, Grid, Group, Section
-from robfit.report.estimates import place_for, term_title
+from robfit.report.estimates import controls, place_for, term_title
 from robfit.report.numbers import number
 from robfit.report.writers import console, files, html, latex, markdown, text
 from robfit.results.base import Errors, Result
-from robfit.results.terms import choose, term_columns
+from robfit.results.terms import choose, respelt, term_columns
 
 _FORMATS = {suffix: kind for suffix, kind in files.FORMATS.items() if kind not in ("csv", "json")}
 _PARTS = ("location", "scale", "shape")
@@ -65,18 +65,23 @@ def paper_table(
     columns = [(label, r) for side in approaches for label, r in comparison.results if r.approach == side]
     results = [result for _, result in columns]
     coefficients = {name for result in results for name in result.design.location.names}
-    members = term_columns((result.design, result.design.location.names) for result in results)
+    titles_of: dict[str, str] = {}
     found: dict[str, dict[int, Any]] = {}
     for j, result in enumerate(results):
-        for name, row in zip(result.parameter_names, result.tidy(comparison.level, errors).itertuples(), strict=True):
+        table = without_rounding(result, result.tidy(comparison.level, errors))
+        for name, row in zip(result.parameter_names, table.itertuples(), strict=True):
             title = term_title(row.part, row.term, has_log_scale(result))
             if row.part != "location" and title in coefficients:
                 title = f"{row.part}: {title}"
             found.setdefault(title, {})[j] = row
-            members.setdefault(name, [title])
+            titles_of.setdefault(name, title)
+    columns_of = term_columns((result.design, result.parameter_names) for result in results)
+    members = {name: [title] for name, title in titles_of.items()}
+    members |= {term: [titles_of[name] for name in own] for term, own in columns_of.items()}
     by_part = sorted(found, key=lambda title: _PARTS.index(next(iter(found[title].values())).part))
-    titles = by_part if terms is None else choose("terms", terms, found, members)
-    names = _names(labels, [*found, *comparison.models])
+    covered = {titles_of[name] for result in results for name in comparison.covered(result)}
+    titles = [t for t in by_part if t in covered] if terms is None else choose("terms", terms, found, members)
+    names = _names(labels, [*found, *comparison.models], members)
     body: list[list[Cell]] = []
     for title in titles:
         # Every standard error gets its two digits.
@@ -88,6 +93,8 @@ def paper_table(
     groups = [Group("", body), Group("", _foot(results, errors))]
     grid = Grid(["", *(names[label] for label, _ in columns)], "l" + "r" * len(columns), groups, spans)
     caption = "Standard errors in parentheses."
+    if terms is None:
+        caption += controls(comparison)
     if "bayesian" in approaches:
         caption += " Bayesian estimates are posterior means."
     if stars:
@@ -97,12 +104,22 @@ def paper_table(
     return Table(Section("", grid=grid, caption=caption))
 
 
-def _names(labels: Mapping[str, str] | None, known: Sequence[str]) -> dict[str, str]:
+def _names(labels: Mapping[str, str] | None, known: Sequence[str], members: Mapping[str, list[str]]) -> dict[str, str]:
+    """The name to show for each title. A label for a term of several columns replaces the term in each of them."""
     if not isinstance(labels, Mapping | None):
         raise RobfitError(f"labels must map terms or models to names, as in {{'x': 'Dose'}}, not {labels!r}")
-    for name in labels or ():
-        check_choice("a key of labels", name, known)
-    return {name: str((labels or {}).get(name, name)) for name in known}
+    names = {name: name for name in known}
+    for key, label in (labels or {}).items():
+        term, titles = respelt(key, [*known, *members]), choose("a key of labels", [key], known, members)
+        for title in titles:
+            names[title] = str(label) if len(titles) == 1 else _relabelled(title, term, str(label))
+    return names
+
+
+def _relabelled(title: str, term: str, label: str) -> str:
+    """A column's title with a label for its term: "g[T.b]" becomes "Group[T.b]"."""
+    term = term.removeprefix("scale|")
+    return title.replace(term, label, 1) if term in title else f"{label}: {title}"
 
 
 def _cells(row: Any, place: int | None, stars: bool) -> tuple[str, str]:

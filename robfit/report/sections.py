@@ -1,6 +1,6 @@
 """From a report, or from one result, to its document."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,11 +9,11 @@ import pandas as pd
 from robfit.analysis.differences import difference_table
 from robfit.analysis.outliers import outlier_table
 from robfit.analysis.ranking import RankedGroup
-from robfit.analysis.record import KINDS, Comparison, has_log_scale
+from robfit.analysis.record import KINDS, Comparison, has_log_scale, without_rounding
 from robfit.errors import listing
 from robfit.model import Model
 from robfit.report.document import Cell, Document, Grid, Group, Interval, Section
-from robfit.report.estimates import in_full, side_by_side, term_title
+from robfit.report.estimates import controls, in_full, side_by_side, term_title
 from robfit.report.findings import findings
 from robfit.report.notes import notes
 from robfit.report.numbers import MISSING, last_place, number
@@ -25,7 +25,7 @@ _MOST_ROWS = 10
 
 def report_document(comparison: Comparison, *, with_differences: bool) -> Document:
     """A report in reading order. The terminal's form leaves out the table of differences."""
-    tidy = comparison.tidy
+    tidy = comparison.shown
     formulas = list(dict.fromkeys(model.formula for model in comparison.models.values()))
     labels = {label: _with_target(label, model) for label, model in comparison.models.items()}
     logged = {label for label, result in comparison.results if has_log_scale(result)}
@@ -34,16 +34,20 @@ def report_document(comparison: Comparison, *, with_differences: bool) -> Docume
         Section("Findings", findings(comparison), plots=["fit"]),
         Section(
             "Coefficients",
-            grid=side_by_side(tidy[location], labels, logged),
-            caption="A model-based interval trusts the model's errors; a robust one does not.",
+            grid=side_by_side(tidy[location], labels, logged) if location.any() else None,
+            caption="A model-based interval trusts the model's errors; a robust one does not." + controls(comparison),
             plots=["coefficients", "quantiles"],
         ),
-        Section("Scale and shape", grid=side_by_side(tidy[~location], labels, logged), plots=["nu"]),
+        Section(
+            "Scale and shape",
+            grid=None if location.all() else side_by_side(tidy[~location], labels, logged),
+            plots=["nu"],
+        ),
         _ranking(comparison.ranking),
         _outliers(outlier_table(comparison)),
-        _differences(difference_table(comparison), logged) if with_differences and comparison.both_ways else None,
+        _differences(comparison, logged) if with_differences and comparison.both_ways else None,
         _methods(comparison, with_formula=len(formulas) > 1),
-        _priors(comparison.posteriors),
+        _priors(comparison.posteriors, comparison.covered),
         Section("Notes", notes(comparison)),
     ]
     seeds = {f"seed {posterior.seed}" for posterior in comparison.posteriors.values()}
@@ -55,7 +59,8 @@ def report_document(comparison: Comparison, *, with_differences: bool) -> Docume
 def result_document(result: Result, level: float = 0.95) -> Document:
     """What one fit or posterior prints."""
     model, summary = result.model, result.glance()
-    grid = in_full([result.tidy(level, kind) for kind in KINDS], result.approach, logged=has_log_scale(result))
+    tables = [without_rounding(result, result.tidy(level, kind)) for kind in KINDS]
+    grid = in_full(tables, result.approach, logged=has_log_scale(result))
     methods = [f"{kind} errors: {label}" for kind in KINDS if (label := result.describe_errors(kind))]
     scores = [
         f"{name} {number(summary[key], -1)}"
@@ -66,7 +71,7 @@ def result_document(result: Result, level: float = 0.95) -> Document:
         scores += [f"ESS {summary['ess_bulk']:,.0f}", f"R-hat {summary['rhat']:.3f}", f"seed {summary['seed']}"]
     sections = [
         Section("Estimates", grid=grid, caption=" · ".join(methods + scores)),
-        _priors({"": result} if isinstance(result, Posterior) else {}),
+        _priors({"": result} if isinstance(result, Posterior) else {}, lambda own: own.parameter_names),
         Section("Notes", result.notes),
     ]
     facts = [summary["family"], summary["method"], f"target: {summary['target']}"]
@@ -81,7 +86,7 @@ def _facts(result: Result, level: float) -> Iterator[str]:
     if design.cluster is not None:
         yield f"{design.cluster.max() + 1:,} clusters by {model.cluster}"
     if model.weights:
-        yield f"weights {model.weights}"
+        yield f"precision weights {model.weights}"
     yield f"{100 * level:.10g}% intervals"
 
 
@@ -128,7 +133,8 @@ def _outliers(table: pd.DataFrame) -> Section | None:
     return Section("Flagged rows", grid=grid, caption=caption, plots=["outliers", "weights"])
 
 
-def _differences(table: pd.DataFrame, logged: set[str]) -> Section:
+def _differences(comparison: Comparison, logged: set[str]) -> Section:
+    table = difference_table(comparison, covered=True)
     names = {"gap": "gap", "prior_pull": "prior's pull", "skew": "skew", "mc_error": "Monte Carlo error"}
     names |= {"width_ratio": "width ratio", "prior_sensitivity": "sensitivity"}
     groups: dict[str, list[list[Cell]]] = {}
@@ -177,12 +183,12 @@ def _errors(result: Result, kinds: Sequence[str]) -> str:
     return "; ".join(result.describe_errors(kind) or "withheld" for kind in kinds)
 
 
-def _priors(posteriors: Mapping[str, Posterior]) -> Section:
+def _priors(posteriors: Mapping[str, Posterior], covered: Callable[[Result], Sequence[str]]) -> Section:
     """One row for each distinct prior, naming the parameters and models that have it."""
     owners: dict[tuple[str, str, str, Cell], dict[str, None]] = {}
     for label, posterior in posteriors.items():
         flat = all(posterior.prior(name).flat for name in posterior.parameter_names[: len(posterior.params)])
-        for row in posterior.priors.itertuples():
+        for row in posterior.priors.loc[list(covered(posterior))].itertuples():
             name = "coefficients" if row.part == "location" and flat else row.Index
             owners.setdefault((str(name), row.prior, *_prior_range(row)), {})[label] = None
     rows = [[*key, "all" if len(some) == len(posteriors) else ", ".join(some)] for key, some in owners.items()]

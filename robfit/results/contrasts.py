@@ -3,12 +3,17 @@
 import ast
 import re
 from collections.abc import Mapping
+from itertools import permutations
 
 import numpy as np
 
 from robfit.core.parameters import Parameters
 from robfit.errors import RobfitError, suggestion
 from robfit.numerics.arrays import Array
+from robfit.results.terms import respelt
+
+# An interaction of more parts has too many orders to list, and must be written in its own.
+_MOST_PERMUTED = 4
 
 
 def parse_contrast(text: str | Mapping[str, float], parameters: Parameters) -> Array:
@@ -16,7 +21,7 @@ def parse_contrast(text: str | Mapping[str, float], parameters: Parameters) -> A
     size = len(parameters.names)
     unit = np.eye(size + 1)
     if isinstance(text, Mapping):
-        weights = sum((w * unit[parameters.position(name, "the contrast")] for name, w in text.items()), 0 * unit[0])
+        weights = sum((w * unit[_position(name, parameters)] for name, w in text.items()), 0 * unit[0])
     elif isinstance(text, str):
         weights = _read(text, parameters, unit)
     else:
@@ -28,19 +33,32 @@ def parse_contrast(text: str | Mapping[str, float], parameters: Parameters) -> A
     return weights
 
 
+def _position(name: str, parameters: Parameters) -> int:
+    return parameters.position(respelt(name, parameters.names), "the contrast")
+
+
+def _pattern(name: str) -> str:
+    """A name with any spaces beside its signs, and with the parts of an interaction in any order."""
+    part, bar, term = name.rpartition("|")
+    parts = term.split(":")
+    orders = permutations(parts) if len(parts) <= _MOST_PERMUTED else [parts]
+    spellings = (re.findall(r"[\w.]+|\S", part + bar + ":".join(order)) for order in orders)
+    return "|".join(r"\s*".join(map(re.escape, pieces)) for pieces in spellings)
+
+
 def _read(text: str, parameters: Parameters, unit: Array) -> Array:
     # A term of the scale may go by its bare name, unless the mean has the same term.
     known = dict(zip(parameters.terms[::-1], parameters.names[::-1], strict=True))
     known |= {name: name for name in parameters.names}
     # Names may hold any character, so each becomes a literal, {'name'}, the longest first.
-    names = "|".join(re.escape(name) for name in sorted([*known, *parameters.dropped], key=len, reverse=True))
+    names = "|".join(map(_pattern, sorted([*known, *parameters.dropped], key=len, reverse=True)))
     code = re.sub(rf"(?<![\w.])`?({names})`?(?![\w\[.])", lambda match: repr({match[1]}), text)
 
     def value(node: ast.expr) -> Array:
         match node:
             case ast.Set(elts=[ast.Constant(value=str(name))]):
-                meant = name if name in parameters.dropped else known.get(name, name)
-                return unit[parameters.position(meant, "the contrast")]
+                name = respelt(name, [*known, *parameters.dropped])
+                return unit[_position(name if name in parameters.dropped else known.get(name, name), parameters)]
             case ast.Constant(value=int() | float() as number):
                 return number * unit[-1]
             case ast.UnaryOp(op=ast.USub() | ast.UAdd() as op):

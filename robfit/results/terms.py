@@ -1,6 +1,7 @@
 """Terms of a formula and the coefficients that they stand for: a factor stands for its columns."""
 
-from collections.abc import Iterable, Mapping, Sequence
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from robfit.design.build import Design
@@ -8,13 +9,53 @@ from robfit.design.expressions import variables
 from robfit.errors import check_choice
 
 
-def term_columns(models: Iterable[tuple[Design, Sequence[str]]]) -> dict[str, list[str]]:
-    """The names of each term's coefficients in the mean, from designs and the names of their parameters."""
+def respelt(name: Any, known: Iterable[str]) -> Any:
+    """The one known name that differs at most in spaces, backticks and the order of an interaction; else `name`."""
+    known = list(known)
+    if not isinstance(name, str) or name in known:
+        return name
+    matches = {other for other in known if _plain(other) == _plain(name)}
+    return matches.pop() if len(matches) == 1 else name
+
+
+def _plain(name: str) -> tuple[str, list[str]]:
+    part, _, term = re.sub(r"[\s`]", "", name).rpartition("|")
+    return part, sorted(term.split(":"))
+
+
+class TermColumns(Mapping[str, list[str]]):
+    """The names of each term's coefficients, under any spelling of the term."""
+
+    def __init__(self, columns: dict[str, list[str]]) -> None:
+        self._columns = columns
+
+    def __getitem__(self, term: str) -> list[str]:
+        return self._columns[respelt(term, self._columns)]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._columns)
+
+    def __len__(self) -> int:
+        return len(self._columns)
+
+
+def term_columns(models: Iterable[tuple[Design, Sequence[str]]]) -> TermColumns:
+    """From designs and the names of their parameters. A term of the scale is "scale|g".
+
+    A column of the data that is no term itself stands for the terms that use it alone, as x does for ns(x, 3).
+    """
     columns: dict[str, list[str]] = {}
+    by_variable: dict[str, list[str]] = {}
     for design, names in models:
-        for term, positions in design.location.groups.items():
-            columns.setdefault(term, []).extend(names[j] for j in positions)
-    return columns
+        for term, uses in term_variables(design).items():
+            own = [names[j] for j in design.location.groups[term]]
+            columns.setdefault(term, []).extend(own)
+            if len(uses) == 1:
+                by_variable.setdefault(uses.pop(), []).extend(own)
+        if scale := design.scale:
+            for term, positions in scale.groups.items():
+                columns.setdefault(f"scale|{term}", []).extend(f"scale|{scale.names[j]}" for j in positions)
+    return TermColumns({term: list(dict.fromkeys(own)) for term, own in (by_variable | columns).items()})
 
 
 def term_variables(design: Design) -> dict[str, set[str]]:
@@ -33,10 +74,11 @@ def choose(option: str, given: Any, names: Iterable[str], columns: Mapping[str, 
     """The `names` that an option asks for, each once. It may give a name itself, or a key of `columns`."""
     own = {name: [name] for name in names}
     meanings = {term: [name for name in members if name in own] for term, members in columns.items()} | own
+    choices = [key for key, members in meanings.items() if members]
     # An empty list is refused like any other value that names nothing.
-    wanted = as_list(given) or [given]
+    wanted = [respelt(term, choices) for term in as_list(given) or [given]]
     for term in wanted:
-        check_choice(option, term, [key for key, members in meanings.items() if members])
+        check_choice(option, term, choices)
     return list(dict.fromkeys(name for term in wanted for name in meanings[term]))
 
 

@@ -189,7 +189,7 @@ def test_the_planted_rows_are_flagged_and_no_others(case):
 
 @pytest.mark.parametrize(("signs", "masked"), [([1, 1, 1], True), ([1, -1, 1], False), ([0, 1, 1], False)])
 def test_only_three_rows_to_one_side_overrule_a_varying_scale(signs, masked):
-    x, y = np.linspace(0, 10, 60), np.tile([-1.2, 0.4, 1.2, -0.4], 15)
+    x, y = np.linspace(0, 10, 60), np.random.default_rng(1).standard_normal(60)
     y[-3:] = 4.6 * np.array(signs)
     found = screening(x, y)
     assert found.disputed.tolist() == (57 + np.flatnonzero(signs)).tolist()

@@ -45,10 +45,11 @@ def test_the_table_and_its_export(planted):
 
 
 def test_a_curve_comes_first_and_qualifies_the_rest():
-    report = fitted(3 * np.log(X) + NOISE / 2)
+    x = np.r_[0.02, 0.03, X[2:]]
+    report = fitted(3 * np.log(x) + NOISE / 2, columns={"x": x})
     assert report.findings[0].startswith("The residuals curve along x")
     assert "The low ν may come from the curve" in said(report) and "The curve may be what leaves" in said(report)
-    assert "The average slope of x" in said(report)
+    assert "an average over the curve" in said(report)
     assert not re.search("tails are heavy|bad leverage|vertical outlier", said(report))
     assert suggested(report, "curvature") == ["y ~ log(x)"]
 

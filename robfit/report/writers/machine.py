@@ -9,10 +9,12 @@ import numpy as np
 import pandas as pd
 
 from robfit import __version__
+from robfit.analysis.checks import run_checks
 from robfit.analysis.differences import difference_table
 from robfit.analysis.outliers import outlier_table
 from robfit.analysis.ranking import ranking_table
 from robfit.analysis.record import Comparison
+from robfit.report.checks import check_table
 from robfit.report.findings import findings
 from robfit.report.notes import notes
 
@@ -40,6 +42,8 @@ def to_json(comparison: Comparison) -> str:
     content = {
         "robfit": __version__,
         "findings": findings(comparison),
+        "checks": check_table(comparison, run_checks(comparison)).reset_index(),
+        "terms": comparison.terms,
         "level": comparison.level,
         "models": {
             label: {
