@@ -118,9 +118,10 @@ class HamiltonianMove(_Metropolis):
     def _trajectory(self, state: emcee.State, start: Array, start_force: Array) -> Array:
         """One update, from whitened positions and the force on them, which move with the state."""
         leaps = self.leaps
-        step = self.rng.uniform(1 - JITTER, 1 + JITTER, (len(start), 1)) * min(self.step, self.length / leaps)
+        jitter = self.rng.uniform(1 - JITTER, 1 + JITTER, (len(start), 1))
+        step: Array = jitter * min(self.step, self.length / leaps)
         cos, sin = np.cos(step), np.sin(step)
-        position, momentum = start, self.rng.standard_normal(start.shape)
+        position, momentum = start, self.rng.standard_normal((len(start), len(self.centre)))
         energy = 0.5 * np.vecdot(momentum, momentum) - state.log_prob
         momentum = momentum + step / 2 * start_force
         for leap in reversed(range(leaps)):
