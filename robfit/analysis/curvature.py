@@ -127,7 +127,9 @@ def _test(sample: Sample, fit: Working, axis: Axis, correlation: float) -> tuple
         return None
     # Hotelling's T², as the variance comes from few clusters if there are any.
     statistic = effect @ solved / count * (units - count) / units
-    p_value = special.fdtrc(count, min(df, units - count), statistic)
+    # A sandwich is noisy, and too often small by chance, so the classical F must agree.
+    classical = effect @ effect / count / ((scores @ scores - effect @ effect) / df)
+    p_value = special.fdtrc(count, min(df, units - count), min(statistic, classical))
     return float(p_value), float(np.linalg.norm(effect) / np.linalg.norm(scores)), axis
 
 

@@ -21,7 +21,7 @@ class PileUp(NamedTuple):
     p_value: float
     lowest: bool
     value: float
-    count: int
+    rows: int
     #: Whether the response has only two values, which counts as found.
     two_values: bool
 

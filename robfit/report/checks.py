@@ -232,10 +232,10 @@ class _Writer:
         if not pile.found:
             return f"The rows do not pile up at the lowest or the highest value of {response}."
         return (
-            f"{pile.count:,} rows ({pile.count / n:.0%}) pile up at the {'lowest' if pile.lowest else 'highest'} value "
+            f"{pile.rows:,} rows ({pile.rows / n:.0%}) pile up at the {'lowest' if pile.lowest else 'highest'} value "
             f"of {response}, {number(pile.value)}, which no error family here expects. If that is a limit of "
             f"measurement, slopes are biased towards zero. Try a quantile clear of it: "
-            f"{advice.quantile_option(pile.count / n, lowest=pile.lowest)}."
+            f"{advice.quantile_option(pile.rows / n, lowest=pile.lowest)}."
         )
 
     def few_clusters(self, few: FewClusters) -> str:

@@ -145,28 +145,29 @@ def test_a_curve_does_not_excuse_a_remote_row():
     assert found.curvature.found and 11 not in found.on_curve
 
 
-@pytest.fixture
-def least_squares():
+def least_squares(spread):
     """A working fit whose residuals are too small to be clipped."""
     rng = np.random.default_rng(9)
     x = rng.uniform(0, 1, 40)
-    y = 0.3 * x**2 + 0.1 * rng.standard_normal(40)
+    y = 0.3 * x**2 + 0.1 * spread(x) * rng.standard_normal(40)
     X = np.array([np.ones(40), x])
     residual = sm.OLS(y, X.T).fit().resid
     sample = Sample(np.arange(40), X, residual, y - residual, 1.0, np.ones(40), None)
     return sample, Working(residual, np.ones(40), basis(X))
 
 
-def test_the_test_of_a_curve_is_a_wald_test_with_hc3_errors(least_squares):
-    sample, fit = least_squares
+@pytest.mark.parametrize("spread", [np.ones_like, lambda x: 4 * np.abs(x - 0.5), lambda x: 1 - 2 * np.abs(x - 0.5)])
+def test_the_test_of_a_curve_is_the_weaker_of_the_classical_and_hc3(spread):
+    sample, fit = least_squares(spread)
     axis = Axis("x", sample.X[1])
-    full = sm.OLS(sample.response, np.vstack([sample.X, spline(axis)[:2]]).T).fit(cov_type="HC3")
-    statistic = full.f_test(np.eye(4)[2:]).fvalue * 38 / 40
-    assert curvature(sample, fit, [axis], 0).p_value == pytest.approx(stats.f.sf(statistic, 2, 36))
+    full = sm.OLS(sample.response, np.vstack([sample.X, spline(axis)[:2]]).T)
+    classical, robust = (full.fit(cov_type=kind).f_test(np.eye(4)[2:]).fvalue for kind in ("nonrobust", "HC3"))
+    expected = stats.f.sf(min(classical, robust * 38 / 40), 2, 36)
+    assert curvature(sample, fit, [axis], 0).p_value == pytest.approx(expected)
 
 
-def test_the_correlation_is_durbin_and_watsons_less_its_mean(least_squares):
-    sample, fit = least_squares
+def test_the_correlation_is_durbin_and_watsons_less_its_mean():
+    sample, fit = least_squares(np.ones_like)
     e, M = fit.z, np.eye(40) - sample.X.T @ np.linalg.pinv(sample.X.T)
     correlation = 1 - durbin_watson(e) / 2 - (e[0] ** 2 + e[-1] ** 2) / (2 * e @ e)
     assert serial(fit, sample.X).correlation == pytest.approx(correlation - np.trace(M, 1) / 38)

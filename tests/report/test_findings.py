@@ -32,12 +32,12 @@ def test_findings_on_planted_outliers(planted):
     assert "5 rows are vertical outliers" in said(planted)
 
 
-def test_clean_data_have_nothing_to_report():
-    rng = np.random.default_rng(2)
-    X = rng.normal(size=(200, 4))
-    report = rf.compare("y ~ X", {"X": X, "y": X.sum(axis=1) + rng.normal(size=200)}, only="frequentist")
-    assert len(report.findings) == 4
-    assert all(sentence.startswith(("No ", "There is no clear sign")) for sentence in report.findings)
+def test_clean_data_seldom_have_anything_to_report():
+    rng, quiet = np.random.default_rng(2), 0
+    for X in rng.normal(size=(10, 200, 4)):
+        findings = rf.compare("y ~ X", {"X": X, "y": X.sum(axis=1) + rng.normal(size=200)}, only="frequentist").findings
+        quiet += len(findings) == 4 and all(line.startswith(("No ", "There is no clear sign")) for line in findings)
+    assert quiet >= 8
 
 
 def test_a_slope_of_zero_is_not_given_a_size():
