@@ -121,9 +121,12 @@ def _test(sample: Sample, fit: Working, axis: Axis, correlation: float) -> tuple
     if not count or df < FEWEST_DF:
         return None
     influence = by_cluster(U * left_out, sample.cluster)
+    # So few clusters give no covariance, and the rows are then the only evidence.
+    if influence.shape[1] <= count:
+        influence = U * left_out
     units = influence.shape[1]
     solved = solve_positive(influence @ influence.T, effect)
-    if solved is None or units <= count:
+    if solved is None:
         return None
     # Hotelling's T², as the variance comes from few clusters if there are any.
     statistic = effect @ solved / count * (units - count) / units

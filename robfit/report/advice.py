@@ -63,7 +63,9 @@ def _replaced(design: Design, axis: Axis, curve: str) -> str:
     """The right-hand side with a curve in place of the axis's terms."""
     side = design.location.recipe.side
     terms = dict.fromkeys(curve if term in axis.terms else source for term, source in _sources(design.location).items())
-    return " + ".join([*([] if side.intercept else ["0"]), *terms, *(offset.source for offset in side.offsets)])
+    # A spline is zero at its first knot, so it needs a constant, from the intercept or from a factor.
+    no_intercept = ["0"] if not side.intercept and design.location.recipe.atom_levels else []
+    return " + ".join([*no_intercept, *terms, *(offset.source for offset in side.offsets)])
 
 
 def _curve(bend: Curvature) -> str:

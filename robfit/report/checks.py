@@ -142,8 +142,9 @@ class _Writer:
             alike = f"{row.model} and {tails.normal} cannot be told apart in prediction ({gap})"
         if tails.found or tails.low or (ahead and not ahead.level and ahead.gap > 0):
             return self._low_nu(tails, nu, alike)
-        if len(screening.rows) or (len(screening.disputed) and not self._causes(*_CAUSES)):
-            return f"Some rows lie far out for normal errors, but the weight of the tails is unsettled: {nu}."
+        if len(screening.rows) or len(screening.disputed):
+            errors = "normal errors" if len(screening.rows) else "normal errors of one scale"
+            return f"Some rows lie far out for {errors}, but the weight of the tails is unsettled: {nu}."
         return f"There is no clear sign of heavy tails: {nu}" + (f", and {alike}." if alike else ".")
 
     def _low_nu(self, tails: Tails, nu: str, alike: str) -> str:

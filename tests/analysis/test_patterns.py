@@ -117,6 +117,11 @@ def test_the_effects_of_clusters_are_no_curve_or_skew():
     assert count <= 1
 
 
+def test_two_clusters_do_not_hide_a_curve():
+    data = around(np.square, normal)(np.random.default_rng(5))
+    assert named(data | {"g": np.arange(100) % 2}, cluster="g") == {"curvature"}
+
+
 def test_a_product_of_factors_bends_along_the_fitted_values():
     rng = np.random.default_rng(6)
     a, b = rng.integers(1, 5, (2, 200))
@@ -141,8 +146,10 @@ def test_few_rows_are_not_tested():
 
 
 def test_a_curve_does_not_excuse_a_remote_row():
-    found = patterns_of(rf.datasets.load("davis"), "weight ~ height")
-    assert found.curvature.found and 11 not in found.on_curve
+    data = around(lambda x: 0.2 * x**2, normal)(np.random.default_rng(1))
+    data["x"][0], data["y"][0] = 40, -200
+    found = patterns_of(data)
+    assert found.curvature.found and 0 not in found.curved.rows and 0 not in found.on_curve
 
 
 def least_squares(spread):

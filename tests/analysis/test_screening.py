@@ -196,6 +196,14 @@ def test_only_three_rows_to_one_side_overrule_a_varying_scale(signs, masked):
     assert found.masked == masked and len(found.rows) == (3 if masked else 0)
 
 
+def test_a_group_does_not_overrule_a_scale_that_the_other_rows_show():
+    x = np.linspace(0, 10, 200)
+    y = (0.2 + x) * np.random.default_rng(1).uniform(-1, 1, 200)
+    y[-3:] = 17
+    found = screening(x, y)
+    assert found.disputed.tolist() == [197, 198, 199] and not found.masked
+
+
 def test_the_test_of_the_scale_is_glejsers():
     rng = np.random.default_rng(2)
     x = rng.lognormal(0, 1, 40)

@@ -64,6 +64,8 @@ def test_a_curve_does_not_excuse_gross_outliers():
     [
         ("y ~ `my x` + g + offset(z)", X, "y ~ ns(`my x`, 3) + g + offset(z)"),
         ("y ~ 0 + g + `my x`", X, "y ~ 0 + g + ns(`my x`, 3)"),
+        ("y ~ 0 + `my x`", X, "y ~ ns(`my x`, 3)"),
+        ("y ~ `my x` * g", X, "y ~ ns(`my x`, 3) + g + `my x`:g"),
         ("y ~ `my x`", 3 * (X // 3.4) + 2, "y ~ factor(`my x`)"),
         ("y ~ `my x`", np.maximum(X, 4), "y ~ poly(`my x`, 3)"),
     ],
@@ -189,6 +191,14 @@ def test_the_test_of_the_tails_is_anscombe_and_glynns():
 
 def test_heavy_tails_are_never_denied_beside_flagged_rows(stars):
     assert "no clear sign of heavy tails" not in said(stars) and "Some rows lie far out" in said(stars)
+
+
+@pytest.mark.parametrize(("n", "p", "moved"), [(12, 4, 3), (15, 6, 3), (20, 8, 4)])
+def test_heavy_tails_are_never_denied_beside_gross_outliers_in_small_designs(n, p, moved):
+    rng = np.random.default_rng(6)
+    for Z in rng.normal(size=(5, n, p - 1)):
+        data = {"Z": Z, "y": rng.normal(size=n) + 100 * (np.arange(n) < moved)}
+        assert "no clear sign of heavy" not in said(rf.compare("y ~ Z", data, only="frequentist"))
 
 
 def test_the_default_prior_on_nu_is_no_finding_but_a_chosen_one_is():
