@@ -12,8 +12,6 @@ from robfit.analysis.working import Sample, Working, scale_basis, unflagged, wor
 from robfit.numerics.arrays import Array
 from robfit.numerics.runtime import numerics
 
-# With fewer rows for each predictor, the working scale follows the fitted values alone.
-_ROWS_PER_PREDICTOR = 15
 # If a curve leaves less than this share of the scale, the spline's own error may be what remains, and it is smooth.
 _NOISELESS = 0.05
 
@@ -37,8 +35,7 @@ def patterns(screening: Screening) -> Patterns:
     if sample is None:
         return Patterns()
     axes = predictor_axes(design, sample.rows)
-    followed = axes if len(sample.rows) >= _ROWS_PER_PREDICTOR * len(axes) else []
-    Z = scale_basis([sample.fitted, *(axis.x for axis in followed)])
+    Z = scale_basis([sample.fitted, *(axis.x for axis in axes)])
     straight = working_fit(sample, Z)
 
     def without_curves(along: list[Axis]) -> Working:

@@ -36,8 +36,6 @@ _ROUNDS = 2
 _SELF_FITTING = 0.99
 # With this leverage on the kept rows, they do not predict a row at all, as when its whole level is set aside.
 _UNDETERMINED = 1e6
-# An added column that leaves less than this outside the design is in it already.
-_ALIASED = 1e-8
 # A response is a tie if more rows share it than both this number and this share; fewer do so by chance.
 _MOST_BY_CHANCE, _SHARE_BY_CHANCE = 3, 0.1
 # A wide scale throws rows to both sides, and seldom this many to one side while the others look even at this level.
@@ -103,7 +101,7 @@ def screen_with(screening: Screening, extra: Array) -> Screening:
     """Flag rows afresh with more columns in the mean, starting from the rows that were not flagged."""
     start = screening.start
     Q, residual = np.linalg.qr(start.design.location.matrix)[0], exact_residuals(start)
-    X = linalg.orth(np.column_stack([Q, linalg.orth(extra.T)]), rcond=_ALIASED).T
+    X = linalg.orth(np.column_stack([Q, linalg.orth(extra.T)])).T
     kept = np.ones(len(residual), bool)
     kept[screening.rows] = False
     return _screen(start, X, _residuals(X, residual, kept))

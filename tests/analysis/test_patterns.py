@@ -136,9 +136,29 @@ def test_weights_units_and_offsets_do_not_hide_a_curve():
     assert not named({"x": x, "y": y, "w": w}, "y ~ x + offset(4 * log(x))", weights="w")
 
 
-def test_a_group_without_error_does_not_break_the_checks():
-    rng, g = np.random.default_rng(8), np.arange(90) % 3 == 0
-    assert not named({"g": g, "y": np.where(g, 5, rng.normal(size=90))}, "y ~ g")
+def test_a_group_without_error_does_not_hide_a_curve():
+    rng, g = np.random.default_rng(1), np.arange(90) % 3 == 0
+    x = rng.normal(size=90)
+    assert "curvature" in named({"g": g, "x": x, "y": np.where(g, 50, x**2 + 0.3 * normal(rng, x))}, "y ~ g * x")
+
+
+def test_heavy_tails_do_not_hide_a_curve():
+    rng, make = (
+        np.random.default_rng(1),
+        around(lambda x: x**2 / 20, lambda rng, x: 0.7 * rng.standard_t(1.5, 200), 200),
+    )
+    assert sum("curvature" in named(make(rng)) for _ in range(15)) >= 12
+
+
+def test_a_column_that_is_in_the_design_adds_nothing():
+    X = np.random.default_rng(1).normal(size=(3, 50))
+    assert len(basis(X[:1] - X[1:2] / 3, beyond=basis(X))) == 0
+
+
+def test_on_few_rows_the_fitted_values_are_no_predictor():
+    a, b = np.divmod(np.arange(48) % 16, 4)
+    data = {"a": a, "b": b, "y": a * b + np.random.default_rng(1).normal(size=48)}
+    assert patterns_of(data, "y ~ factor(a) + factor(b)").curvature is None
 
 
 def test_few_rows_are_not_tested():
