@@ -42,6 +42,8 @@ _MOST_BY_CHANCE, _SHARE_BY_CHANCE = 3, 0.1
 _GROUP, _EVEN_LEVEL = 3, 0.05
 # Setting more than this share of the rows aside can make a varying scale look even.
 _GROUP_SHARE = 0.15
+# With fewer other rows for each coefficient of a scale, Glejser's test would miss one that varies.
+_ROWS_TO_SHOW_EVEN = 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -126,7 +128,8 @@ def _screen(start: Result, X: Array, residual: Array) -> Screening:
         kept, tests = _take_back(data, kept & (tests.p_value >= 1), may_vary=True)
     kept_if_constant, if_constant = _take_back(data, trusted, may_vary=False)
     disputed = np.flatnonzero(kept & ~kept_if_constant)
-    masked = len(disputed) > 0 and _is_group(if_constant, ~kept_if_constant, disputed)
+    can_tell = kept_if_constant.sum() >= _ROWS_TO_SHOW_EVEN * len(data.ranks)
+    masked = bool(can_tell and len(disputed)) and _is_group(if_constant, ~kept_if_constant, disputed)
     if masked:
         kept, tests = kept_if_constant, if_constant
     rows = np.flatnonzero(~kept)

@@ -204,12 +204,12 @@ def test_a_group_does_not_overrule_a_scale_that_the_other_rows_show():
     assert found.disputed.tolist() == [197, 198, 199] and not found.masked
 
 
-def test_a_large_share_of_the_rows_is_no_group():
-    x, y = np.linspace(0, 10, 20), np.tile([-1.0, 0.3, 1.0, -0.3], 5)
-    y[-4:] = 5, 6, 7, 8
-    y[-6:-4] = -1, -1
-    found = screening(x, y - x / 10)
-    assert len(found.disputed) == 4 and not found.masked
+@pytest.mark.parametrize(("n", "count", "masked"), [(24, 3, True), (24, 4, False), (20, 3, False)])
+def test_a_group_is_a_small_share_beside_enough_rows(n, count, masked):
+    x, y = np.linspace(0, 10, n), np.random.default_rng(0).standard_normal(n)
+    y[-count:] = 8
+    found = screening(x, y)
+    assert len(found.disputed) == count and found.masked == masked
 
 
 def test_the_test_of_the_scale_is_glejsers():
