@@ -36,11 +36,6 @@ class Layout(NamedTuple):
         """Those of the mean and of the scale."""
         return slice(self.scale.stop)
 
-    @property
-    def others(self) -> slice:
-        """All but the mean's coefficients."""
-        return slice(self.location.stop, None)
-
 
 class LogSum(ABC):
     """A log-likelihood as the sampler needs it: summed over `n` units, for many values of `theta` at once."""

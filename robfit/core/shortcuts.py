@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from robfit.core.likelihood import Likelihood, LogSum
-from robfit.families import Family
+from robfit.core.response import Observed
 from robfit.families.quantile import CheckLoss, RampedCheckLoss
 from robfit.numerics.arrays import Array
 from robfit.numerics.linear import triangular_factor
@@ -23,51 +23,36 @@ MOST_UNMERGED = 2 / 3
 
 @dataclass(frozen=True, eq=False)
 class Stacked(LogSum):
-    """The `whole` likelihood with its columns and response stacked as `rows`, which spares two passes over them."""
+    """A plain likelihood's model on `rows`: the columns and then the response, so that one product gives z.
 
-    whole: Likelihood
-    rows: Array
-
-    @property
-    def n(self) -> int:
-        return self.whole.n
-
-    def take(self, units: Any) -> "Stacked":
-        return Stacked(self.whole.take(units), self.rows[:, units])
-
-    def _sum(self, theta: Array, gradient: bool) -> Array:
-        if gradient:
-            return self.whole._sum(theta, gradient)
-        total = self.whole.family.total(_standardised(theta, self.rows), *self.whole.shape(theta))
-        return total - self.n * theta[:, self.whole.layout.scale]
-
-
-@dataclass(frozen=True, eq=False)
-class Merged(LogSum):
-    """A family without shapes on `rows`, the columns and then the response, each of which stands for `counts` rows.
-
-    A row is a combination of the original ones with the same loss in all.
+    A row may be a combination of several, with the same loss in all. The others that it stands for are its `absent`.
     """
 
-    family: Family
+    model: Likelihood
     rows: Array
-    counts: Array
+    absent: Array
 
     @property
     def n(self) -> int:
-        return len(self.counts)
+        return len(self.absent)
 
-    def take(self, units: Any) -> "Merged":
-        return Merged(self.family, self.rows[:, units], self.counts[units])
+    def take(self, units: Any) -> "Stacked":
+        return Stacked(self.model, self.rows[:, units], self.absent[units])
 
     def _sum(self, theta: Array, gradient: bool) -> Array:
-        z, eta, count = _standardised(theta, self.rows), theta[:, -1:], self.counts.sum()
-        derivatives = []
+        model, layout, shape = self.model, self.model.layout, self.model.shape(theta)
+        eta, absent = theta[:, layout.scale], self.absent.sum()
         if gradient:
-            slope = self.family.slope(z)
-            derivatives = [-np.exp(-eta) * (slope @ self.rows[:-1].T), -np.vecdot(slope, z)[:, None] - count]
-        constant = (count - self.n) * self.family.log_density(np.zeros(1))
-        return np.hstack([self.family.total(z) + constant - count * eta, *derivatives])
+            mean = replace(model.mean, X=self.rows[:-1], offset=None)
+            total = Likelihood(model.family, Observed(self.rows[-1]), mean, model.scale)._sum(theta, gradient)
+            total[:, 1:][:, layout.scale] -= absent
+        else:
+            precision = np.exp(-eta)
+            z = np.hstack([-precision * theta[:, layout.location], precision]) @ self.rows
+            total = model.family.total(z, *shape) - self.n * eta
+        if absent:
+            total[:, :1] += absent * (model.family.log_density(np.zeros(1)) - eta)
+        return total
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,7 +60,7 @@ class Focused(LogSum):
     """The sum over `merged` rows for coefficients within `radius` of `centre`, and over the `whole` elsewhere."""
 
     whole: LogSum
-    merged: Merged
+    merged: Stacked
     centre: Array
     radius: float
 
@@ -96,32 +81,24 @@ class Focused(LogSum):
     _tiled = _sum
 
 
-def _standardised(theta: Array, rows: Array) -> Array:
-    """z from the stacked columns and response, in one product. `theta` begins with the coefficients and log σ."""
-    p = len(rows) - 1
-    precision = np.exp(-theta[:, p, None])
-    return np.hstack([-precision * theta[:, :p], precision]) @ rows
-
-
 def quickest(likelihood: Likelihood, near: Array) -> LogSum:
     """The quickest way to a likelihood's totals. Most calls will be among values of `theta` such as `near`."""
     family, n = likelihood.family, likelihood.n
     if isinstance(family, CheckLoss):
         size = np.abs(likelihood.fitted(np.median(near, axis=0)).z)
-        family = RampedCheckLoss(family.q, family.rate, np.quantile(size, RAMP * np.sqrt(likelihood.p / n)) + 1e-12)
+        width = np.quantile(size, RAMP * np.sqrt(likelihood.p / n)) + 1e-12
+        likelihood = replace(likelihood, family=RampedCheckLoss(family.q, family.rate, width))
     if not likelihood.is_plain:
-        return replace(likelihood, family=family)
+        return likelihood
     rows = np.vstack(likelihood.regression())
     if family.quadratic:
         # A triangular factor of the data has the same sums of squares in p + 1 rows.
         rows = triangular_factor(rows.T).T
-        return Merged(family, rows, np.full(rows.shape[1], n / rows.shape[1]))
-    if family.kinked:
-        return _focused(Merged(family, rows, np.ones(n)), near[:, likelihood.layout.location])
-    return Stacked(likelihood, rows)
+    whole = Stacked(likelihood, rows, np.full(rows.shape[1], n / rows.shape[1] - 1))
+    return _focused(whole, near[:, likelihood.layout.location]) if family.kinked else whole
 
 
-def _focused(whole: Merged, beta: Array) -> LogSum:
+def _focused(whole: Stacked, beta: Array) -> LogSum:
     """A check loss is linear on each side of the plane, so all the rows that cannot cross it add up to two."""
     centre = np.median(beta, axis=0)
     radius = BALL_MARGIN * np.quantile(np.linalg.norm(beta - centre, axis=1), BALL_SHARE)
@@ -132,6 +109,5 @@ def _focused(whole: Merged, beta: Array) -> LogSum:
     if crossing.mean() > MOST_UNMERGED:
         return whole
     rows = np.hstack([whole.rows[:, crossing], whole.rows @ sides.T])
-    return Focused(
-        whole, Merged(whole.family, rows, np.append(whole.counts[crossing], sides.sum(axis=1))), centre, radius
-    )
+    absent = np.append(whole.absent[crossing], sides.sum(axis=1) - 1)
+    return Focused(whole, Stacked(whole.model, rows, absent), centre, radius)

@@ -44,6 +44,8 @@ class Estimator(ABC):
 
     problem: Problem
     accelerate: bool = True
+    #: Whether a new response's error has a t distribution, so that its limits need no simulation.
+    prediction_is_t = False
 
     @property
     @abstractmethod
@@ -79,10 +81,6 @@ class Estimator(ABC):
     def exact_limits(self, estimate: Estimate, level: float) -> dict[int, Array]:
         """Limits for some elements of `theta` that are exact under the model, unlike estimate ± t × error."""
         return {}
-
-    def prediction_is_t(self) -> bool:
-        """Whether a new response's error has a t distribution, so that its limits need no simulation."""
-        return False
 
     def weight(self, z: Array, *shape: Array) -> Array:
         """Each row's weight in the fit, from its standardised residual."""

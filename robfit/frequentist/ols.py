@@ -17,6 +17,7 @@ class LeastSquares(Estimator):
     """OLS, with σ = √(RSS / (n − p)) and the log-likelihood at the ML scale, as in R."""
 
     method = "OLS"
+    prediction_is_t = True
 
     def fit(self) -> Estimate:
         planes, likelihood = self.problem.planes, self.problem.likelihood
@@ -45,9 +46,6 @@ class LeastSquares(Estimator):
         n, p = self.problem.planes.X.shape
         chi_square = special.chdtri(n - p, [(1 - level) / 2, (1 + level) / 2])
         return {p: estimate.theta[-1] + 0.5 * np.log((n - p) / chi_square)}
-
-    def prediction_is_t(self) -> bool:
-        return True
 
 
 def _solve(likelihood: Likelihood) -> Array:

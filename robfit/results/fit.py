@@ -127,15 +127,15 @@ class Fit(Result):
     def _prediction_limits(self, rows: Rows, level: float, kind: Errors) -> Array:
         likelihood, covariance = self.problem.likelihood, self._covariance(kind)
         location_error = self._location_errors(rows, kind)
-        if self._estimator.prediction_is_t() or not np.isfinite(covariance.matrix).all():
+        if self._estimator.prediction_is_t or not np.isfinite(covariance.matrix).all():
             return self._around(rows, np.hypot(location_error, rows.scale(self._theta)), level, kind)
         # Parameters from their sampling distribution, each with one error. The seed is fixed, so calls agree.
         rng, count, layout = np.random.default_rng(0), simulation_size(len(rows)), likelihood.layout
         noise = rng.standard_normal((count, len(self._theta))) @ root(covariance.matrix).T
         noise *= np.sqrt(covariance.df / rng.chisquare(covariance.df, (count, 1)))
         furthest = FURTHEST_SCALE * np.sqrt(np.diag(covariance.matrix))
-        noise[:, layout.others] = np.clip(noise, -furthest, furthest)[:, layout.others]
-        theta, u = self._theta + noise, stratified(rng, count)
+        furthest[layout.location] = np.inf
+        theta, u = self._theta + np.clip(noise, -furthest, furthest), stratified(rng, count)
         theta[:, layout.shapes] = np.clip(theta[:, layout.shapes], *likelihood.shape_bounds)
         if likelihood.family.is_likelihood:
             errors = likelihood.family.quantile(u, *(shape[:, 0] for shape in likelihood.shape(theta)))

@@ -6,7 +6,7 @@ from scipy import stats
 
 import robfit as rf
 from robfit.core.expansion import Expansion
-from robfit.core.shortcuts import Focused, Merged, quickest
+from robfit.core.shortcuts import Focused, Stacked, quickest
 from robfit.inference.starts import find_starts
 from robfit.numerics.runtime import numerics
 
@@ -46,7 +46,7 @@ def test_tiles_and_threads_add_up_to_the_rows(family, scale):
     np.testing.assert_allclose(gradient[-1], Expansion(likelihood, theta[-1]).gradient, atol=0.02)
 
 
-@pytest.mark.parametrize(("family", "kind"), [("normal", Merged), ("laplace", Focused), ("quantile:0.8", Focused)])
+@pytest.mark.parametrize(("family", "kind"), [("normal", Stacked), ("laplace", Focused), ("quantile:0.8", Focused)])
 @numerics()
 def test_a_shortcut_gives_the_sum_over_the_rows(family, kind):
     problem = rf.Model("y ~ x", family=family, weights="w").bind(sample(3000))
@@ -60,7 +60,7 @@ def test_a_shortcut_gives_the_sum_over_the_rows(family, kind):
     np.testing.assert_allclose(total, likelihood.total(theta), rtol=1e-12)
     # A check loss's gradient is rounded at the kink, by much less than its spread over a posterior.
     exact = likelihood.total_and_gradient(theta)[1]
-    np.testing.assert_allclose(gradient, exact, atol=1e-6 if kind is Merged else 0.5 * np.sqrt(3000))
+    np.testing.assert_allclose(gradient, exact, atol=1e-6 if kind is Stacked else 0.5 * np.sqrt(3000))
 
 
 def test_the_log_likelihood_is_in_the_users_units():
