@@ -3,8 +3,10 @@
 from dataclasses import dataclass
 from functools import cached_property
 
+import numpy as np
 import pandas as pd
 
+from robfit.analysis.patterns import Patterns, patterns
 from robfit.analysis.ranking import RankedGroup
 from robfit.analysis.screening import Screening
 from robfit.model import Model
@@ -26,6 +28,14 @@ def has_log_scale(result: Result) -> bool:
     return result.parameter_names[len(result.params)].startswith("scale|")
 
 
+def without_rounding(result: Result, tidy: pd.DataFrame) -> pd.DataFrame:
+    """A result's table, with zero for each coefficient whose whole effect is within rounding error."""
+    location = result.design.location
+    reach = dict(zip(location.names, np.abs(location.matrix).max(axis=0), strict=True))
+    effect = tidy.estimate.abs() * tidy.term.map(reach)
+    return tidy.assign(estimate=tidy.estimate.mask((tidy.part == "location") & (effect <= result.rounding.max()), 0.0))
+
+
 @dataclass(frozen=True, eq=False)
 class Comparison:
     """Several models on the same rows, by label. A model may lack its fit or its posterior, but not both."""
@@ -40,6 +50,8 @@ class Comparison:
     ranking: list[RankedGroup]
     #: What `compare` has to say of the models that it left out or added.
     remarks: list[str]
+    #: The parameters that the user asked about, by name; None for all.
+    terms: list[str] | None = None
 
     @property
     def results(self) -> list[tuple[str, Result]]:
@@ -58,6 +70,30 @@ class Comparison:
         results = self.results
         tables = {(label, r.approach): pd.concat(r.tidy(self.level, kind) for kind in KINDS) for label, r in results}
         return pd.concat(tables, names=["model", "approach"]).reset_index(["model", "approach"]).reset_index(drop=True)
+
+    def covered(self, result: Result) -> list[str]:
+        """The parameters of a result that the report covers: those asked about, σ and the shapes, or else all."""
+        names, p = result.parameter_names, len(result.params)
+        if self.terms is None:
+            return list(names)
+        return [
+            name for j, name in enumerate(names) if name in self.terms or (j >= p and not name.startswith("scale|"))
+        ]
+
+    @cached_property
+    def shown(self) -> pd.DataFrame:
+        """The rows of `tidy` that the report covers, as they are to be printed."""
+        tables = []
+        for label, result in self.results:
+            rows = self.tidy[(self.tidy.model == label) & (self.tidy.approach == result.approach)]
+            covered = np.isin(result.parameter_names, self.covered(result))
+            tables.append(without_rounding(result, rows)[np.tile(covered, len(KINDS))])
+        return pd.concat(tables)
+
+    @cached_property
+    def patterns(self) -> Patterns:
+        """Curvature, serial correlation and skew in the residuals of the formula that was screened."""
+        return patterns(self.screening)
 
     def glance(self) -> pd.DataFrame:
         """Every result's `glance` as a row."""
