@@ -14,6 +14,7 @@ from robfit.bayes.draws import Draws
 from robfit.bayes.modes import approximate
 from robfit.bayes.moves import Ensemble, HamiltonianMove
 from robfit.bayes.proposal import Trial, adapt
+from robfit.bayes.sampler import run_until_converged
 from robfit.bayes.target import Target
 from robfit.core.problem import Problem
 from robfit.core.shortcuts import quickest
@@ -47,6 +48,17 @@ class Deletions:
         rest = Target(quickest(others, self._walkers(self.draws.theta)), space)
         proposal = approximate(others, space, [*modes, *self.draws.further_starts])
         return rest, adapt(rest, proposal, self.rng) if proposal else None
+
+    def sampled_without(self, rows: Array, ess: int) -> "Deletions | None":
+        """The same for the posterior of the other rows, newly sampled; None if they leave none."""
+        planes = self.problem.planes.without(rows)
+        rest, trial = (self.target, None) if planes.exact else self._without(rows)
+        if trial is None or not trial.efficiency:
+            return None
+        run = run_until_converged(rest, trial, self.rng, ess, "auto")
+        draws = replace(self.draws, theta=rest.space.theta(np.concatenate(run.u)), run=run, trial=trial)
+        others = self.problem.likelihood.take(np.delete(np.arange(self.problem.likelihood.n), rows))
+        return Deletions(replace(self.problem, likelihood=others, planes=planes), draws, rest, self.rng)
 
     def shift(self, rows: Array) -> Array | None:
         """The posterior mean of `theta` less its mean without these rows; None if they leave no posterior."""

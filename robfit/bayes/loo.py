@@ -47,11 +47,15 @@ def unpredictable(problem: Problem) -> Array:
     return alone
 
 
+def some_draws(draws: Draws) -> tuple[Array, float]:
+    """The draws of `theta` to reweight, and their effective share."""
+    theta = draws.theta[draws.thinned(max(4000, 2 * draws.ess))]
+    return theta, np.fmin(np.median(draws.run.diagnostics.bulk) / len(theta), 1.0)
+
+
 def leave_one_out(problem: Problem, draws: Draws, target: Target) -> Pointwise:
     """Each row's scores in whitened units; NaN where the other rows predict nothing."""
-    some = draws.thinned(max(4000, 2 * draws.ess))
-    relative_ess = np.fmin(np.median(draws.run.diagnostics.bulk) / len(draws.theta[some]), 1.0)
-    elpd, lpd, k = importance_loo(problem.likelihood, draws.theta[some], relative_ess)
+    elpd, lpd, k = importance_loo(problem.likelihood, *some_draws(draws))
     alone = unpredictable(problem)
     elpd[alone] = np.nan
     unreliable = ~alone & (k > (DOUBTFUL_K if draws.trial.efficiency > _EFFICIENT else BAD_K))
@@ -66,7 +70,6 @@ def leave_one_out(problem: Problem, draws: Draws, target: Target) -> Pointwise:
 
 def importance_loo(likelihood: Likelihood, theta: Array, relative_ess: float) -> tuple[Array, Array, Array]:
     """Every row's elpd, lpd and Pareto k, without ever holding the draws × rows matrix."""
-    tail = int(min(len(theta) / 5, 3 * np.sqrt(len(theta) / relative_ess)))
 
     def unsmoothed(part: Likelihood) -> Array:
         log_density = np.ascontiguousarray(part.pointwise(theta).T)
@@ -74,8 +77,7 @@ def importance_loo(likelihood: Likelihood, theta: Array, relative_ess: float) ->
         weight = np.exp(np.subtract(least[:, None], log_density, out=log_density), out=log_density)
         mean = weight.mean(axis=1)
         lpd = least + np.log(np.mean(1 / weight, axis=1))
-        weight.partition(-tail - 1, axis=1)
-        return np.array([least - np.log(mean), lpd, _tail_shape(weight[:, -tail - 1 :]), mean])
+        return np.array([least - np.log(mean), lpd, _tail_shape(weight, relative_ess), mean])
 
     elpd, lpd, k, mean = likelihood.by_tile(unsmoothed, len(theta) // 4)
     wild = np.flatnonzero(~(mean * TAME > 1))
@@ -88,9 +90,21 @@ def importance_loo(likelihood: Likelihood, theta: Array, relative_ess: float) ->
     return elpd, lpd, k
 
 
-def _tail_shape(largest: Array) -> Array:
-    """Pareto k by probability-weighted moments (Hosking and Wallis), which is sound for tails this light."""
-    ordered = np.sort(largest, axis=1)
+def importance_weights(log_density: Array, relative_ess: float) -> tuple[Array, Array]:
+    """The normalised log weights (units, draws) that delete each unit, smoothed where they need it; and Pareto k."""
+    log_weight = special.log_softmax(-log_density, axis=1)
+    k = _tail_shape(np.exp(log_weight), relative_ess)
+    wild = ~(log_weight.max(axis=1) < np.log(TAME / log_density.shape[1]))
+    if wild.any():
+        log_weight[wild], k[wild] = _smooth(log_density[wild], relative_ess)
+    return log_weight, k
+
+
+def _tail_shape(weight: Array, relative_ess: float) -> Array:
+    """Pareto k by probability-weighted moments (Hosking and Wallis), for light tails. Reorders each row of `weight`."""
+    tail = int(min(weight.shape[1] / 5, 3 * np.sqrt(weight.shape[1] / relative_ess)))
+    weight.partition(-tail - 1, axis=1)
+    ordered = np.sort(weight[:, -tail - 1 :], axis=1)
     excess = ordered[:, 1:] - ordered[:, :1]
     size = excess.shape[1]
     mean, weighted = excess.mean(axis=1), excess @ np.linspace(1, 0, size) / size

@@ -107,6 +107,10 @@ class Family(ABC):
         """The shapes with the bounds that maximum likelihood needs on n rows and p coefficients."""
         return self.shapes
 
+    def decisive_gain(self, p: int) -> float:
+        """The gain in log-likelihood for which those bounds yield: more than passing through p rows can explain."""
+        return np.inf
+
     @abstractmethod
     def log_density(self, z: Array, *shape: Any) -> Array:
         """log f(z), with all its constants."""

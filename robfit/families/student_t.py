@@ -34,6 +34,7 @@ class StudentT(ScaleMixture):
     min_nu : float, optional
         The floor of an estimated ν on both sides. By default it is 1 in the posterior and max(1, 8p/(n − p))
         in the fit, because with few rows per coefficient the unrestricted maximum all but interpolates.
+        That floor yields where the data decisively prefer heavier tails.
 
     Examples
     --------
@@ -65,6 +66,10 @@ class StudentT(ScaleMixture):
     def shapes_for_fit(self, n: int, p: int) -> tuple[Shape, ...]:
         floor = self.min_nu or max(1.0, _FLOOR * p / (n - p))
         return tuple(replace(shape, lower=floor) for shape in self.shapes)
+
+    def decisive_gain(self, p: int) -> float:
+        # On normal data, ν = 1 gains more than this in at most one data set of twenty, from 8 × 2 to 32 × 11.
+        return 2 + 1.5 * p
 
     def _nu(self, shape: tuple[Any, ...]) -> Any:
         return np.minimum(shape[0], _HUGE) if shape else self.nu

@@ -9,6 +9,7 @@ from robfit.core.expansion import Expansion
 from robfit.core.likelihood import Likelihood
 from robfit.core.problem import Problem
 from robfit.errors import RobfitError
+from robfit.families import Shape
 from robfit.inference.climb import Ascent
 from robfit.inference.collapse import collapsed_rows
 from robfit.inference.covariance import CR_KINDS, HC_KINDS, Covariance
@@ -28,6 +29,8 @@ class Estimate:
     withheld: str = ""
     #: The local maxima that were climbed to, highest first.
     maxima: tuple[Ascent, ...] = ()
+    #: The family's shapes, with the bounds that the fit kept.
+    shapes: tuple[Shape, ...] = ()
     #: The likelihood's maximum, where that is not `theta`: OLS reports a larger σ.
     maximum: Array | None = None
     #: The coefficients of the S-estimate that gave an MM fit its scale.

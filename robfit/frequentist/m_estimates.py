@@ -67,7 +67,9 @@ class MEstimate(Estimator):
             matrix[-1, -1] = on_scale @ on_scale
             return Covariance(matrix, n - p, "iid")
         if kind == "robust":
-            slope, curvature = smoothed(lambda shift: -self._loss(z + shift), z, X, weight)
+            slope, curvature = smoothed(
+                lambda shift: -self._loss(z + shift), z, X, weight, sharp=False, rejects=not local.family.convex
+            )
             psi, cross = -slope, floored(gram(X, curvature), X, weight)
         elif np.linalg.eigvalsh(cross := gram(X, curvature))[0] < NO_CURVATURE:
             cross = gram(X, weight)

@@ -1,17 +1,17 @@
 """The maximum likelihood fit of any smooth family, with observed-information and sandwich errors."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 
 import numpy as np
 from scipy import linalg
 
 from robfit.core.expansion import Expansion
 from robfit.core.likelihood import Likelihood
+from robfit.families import Shape
 from robfit.frequentist.em import plain_em
 from robfit.frequentist.estimate import Estimate, Estimator
 from robfit.inference.climb import Ascent, climb, climb_from, likelihood_surface
-from robfit.inference.collapse import find_collapse
+from robfit.inference.collapse import collapsed_rows, find_collapse
 from robfit.inference.covariance import Covariance, sandwich
 from robfit.inference.curvature import capped, fitted_errors, floored, is_sharp, smoothed
 from robfit.inference.starts import find_starts
@@ -20,6 +20,8 @@ from robfit.numerics.linear import gram, solve_positive
 
 # Another maximum is worth a note if it is within this log-likelihood, and this many standard errors away.
 RIVAL_DROP, RIVAL_DISTANCE = 3.0, 2.0
+# Where the bounds on the shapes yield, it is to those for this many times the spare rows, which still leave a maximum.
+LOOSENING = 6
 
 
 class MaximumLikelihood(Estimator):
@@ -34,21 +36,36 @@ class MaximumLikelihood(Estimator):
         shapes = problem.family.shapes_for_fit(likelihood.n, likelihood.p)
         if collapse := find_collapse(problem, [(shape.lower, shape.upper) for shape in shapes]):
             return self._collapsed(*collapse)
-        surface = likelihood_surface(likelihood)
-        maxima = climb_from(surface, find_starts(problem))
+        maxima = climb_from(likelihood_surface(likelihood, shapes), find_starts(problem))
         self._refuse_divergence(maxima[0].point)
+        shapes, maxima = self._if_decisive(maxima[0]) or (shapes, maxima)
         if not self.accelerate and not problem.family.quadratic:
-            maxima[0] = plain_em(surface, maxima)
-        best, notes = maxima[0], tuple(self._notes(maxima))
-        return Estimate(best.point, best.height, best.converged, notes, maxima=tuple(maxima))
+            maxima[0] = plain_em(likelihood_surface(likelihood, shapes), maxima)
+        best, notes = maxima[0], tuple(self._notes(maxima, shapes))
+        return Estimate(best.point, best.height, best.converged, notes, maxima=tuple(maxima), shapes=shapes)
 
-    def _notes(self, maxima: list[Ascent]) -> Iterator[str]:
+    def _if_decisive(self, bounded: Ascent) -> tuple[tuple[Shape, ...], list[Ascent]] | None:
+        """Looser bounds on the shapes and the maxima within them, if the data decisively prefer those."""
+        problem, likelihood, n, p = self.problem, self.problem.likelihood, *self.problem.planes.X.shape
+        usual, loose = (problem.family.shapes_for_fit(p + k * (n - p), p) for k in (1, LOOSENING))
+        if (
+            loose == usual
+            or np.isinf(problem.family.decisive_gain(p))
+            or find_collapse(problem, [(shape.lower, shape.upper) for shape in loose])
+        ):
+            return None
+        surface = likelihood_surface(likelihood, loose)
+        maxima = [ascent for ascent in climb_from(surface, find_starts(problem)) if ascent.converged]
+        decisive = maxima and maxima[0].height > bounded.height + problem.family.decisive_gain(p)
+        return (loose, maxima) if decisive and not collapsed_rows(problem, maxima[0].point).size else None
+
+    def _notes(self, maxima: list[Ascent], shapes: tuple[Shape, ...]) -> Iterator[str]:
         best, likelihood, family = maxima[0], self.problem.likelihood, self.problem.family
         n, p = likelihood.n, likelihood.p
         if not best.converged:
             yield f"The fit did not converge in {len(best.path) - 1} steps; do not rely on it."
         working = best.point[likelihood.layout.shapes]
-        for shape, unrestricted, at in zip(family.shapes_for_fit(n, p), family.shapes, working, strict=True):
+        for shape, unrestricted, at in zip(shapes, family.shapes, working, strict=True):
             if at not in shape.working_bounds:
                 continue
             value = shape.natural(at)
@@ -74,7 +91,7 @@ class MaximumLikelihood(Estimator):
     def covariance(self, estimate: Estimate, kind: str) -> Covariance:
         likelihood, family = self.problem.likelihood, self.problem.family
         local, p, df = Expansion(likelihood, estimate.theta), likelihood.p, likelihood.n - likelihood.p
-        bread = _inverse_information(local)
+        bread = _inverse_information(local, estimate.shapes)
         if bread is None:
             return Covariance.withheld(len(local.theta), "Errors are withheld: the likelihood is flat at its maximum.")
         at, X, weight = local.at, local.X / local.at.s, capped(local.weight)
@@ -84,7 +101,7 @@ class MaximumLikelihood(Estimator):
             return Covariance(bread, df, "observed information")
         influence = bread @ local.scores()
         if sharp or (kind == "robust" and not family.quadratic):
-            slope, curvature = smoothed(local.moved, at.z, X, weight)
+            slope, curvature = smoothed(local.moved, at.z, X, weight, sharp=sharp, rejects=not family.convex)
             information = local.information(curvature)
             inverse = np.linalg.inv(floored(information[:p, :p], X, weight))
             through_scale = 0.0 if sharp else information[:p, p:] @ influence[p:]
@@ -97,13 +114,13 @@ class MaximumLikelihood(Estimator):
         return Covariance(matrix, df, "averaged information", notes=(note,))
 
     def refit(self, estimate: Estimate, resample: Likelihood) -> Array:
-        ascent = climb(replace(likelihood_surface(self.problem.likelihood), likelihood=resample), estimate.theta)
+        ascent = climb(likelihood_surface(resample, estimate.shapes), estimate.theta)
         return ascent.point if ascent.converged else np.full_like(estimate.theta, np.nan)
 
 
-def _inverse_information(local: Expansion) -> Array | None:
+def _inverse_information(local: Expansion, shapes: tuple[Shape, ...]) -> Array | None:
     """The inverse, with shapes on a bound held fixed; None where it is singular."""
-    information, (lower, upper) = local.information(), likelihood_surface(local.likelihood).bounds
+    information, (lower, upper) = local.information(), likelihood_surface(local.likelihood, shapes).bounds
     inside = (lower < local.theta) & (local.theta < upper)
     # One shape on its bound can leave another without effect, as ε = 0 does k. Then all shapes are held.
     for free in (inside, np.arange(len(inside)) < local.layout.shapes.start):

@@ -9,6 +9,7 @@ from robfit.core.likelihood import Likelihood
 from robfit.families.quantile import CheckLoss, RoundedCheckLoss
 from robfit.frequentist import sparsity
 from robfit.frequentist.estimate import Estimate, Estimator
+from robfit.frequentist.jumps import jump_covariance
 from robfit.inference.climb import MOST_STEPS, climb, likelihood_surface
 from robfit.inference.collapse import EXACT_FIT, collapsed_rows
 from robfit.inference.covariance import CR_KINDS, Covariance, sandwich, with_blind_spots
@@ -44,7 +45,7 @@ class QuantileFit(Estimator):
 
     @property
     def kinds(self) -> tuple[str, ...]:
-        return ("nid", "kernel") if self.problem.design.cluster is None else CR_KINDS
+        return ("nid", "kernel", "HAC") if self.problem.design.cluster is None else CR_KINDS
 
     def fit(self) -> Estimate:
         problem, planes, likelihood, q = self.problem, self.problem.planes, self.problem.likelihood, self.family.q
@@ -123,7 +124,7 @@ class QuantileFit(Estimator):
         if bread is None:
             note = f"The {method} errors are withheld: ties or too few rows leave no estimate of the error density."
             return Covariance.withheld(size, note)
-        if kind == "model" or problem.design.cluster is None:
+        if kind == "model" or (problem.design.cluster is None and kind != "HAC"):
             # Each row's score has this size in expectation, whatever the error law.
             influence = bread @ local.scores(np.copysign(family.rate * np.sqrt(family.q * (1 - family.q)), slope))
             influence[p:] = bread[p:] @ local.scores()
@@ -134,10 +135,12 @@ class QuantileFit(Estimator):
             else:
                 covariance = with_blind_spots(problem, covariance)
         else:
-            # Rows on the plane lie on neither side: they balance the others' scores.
-            X, slope[on_plane] = local.X / local.at.s, 0.0
-            slope[on_plane] = np.linalg.lstsq(X[:, on_plane], -X @ slope)[0]
-            covariance = sandwich(problem, local, bread @ local.scores(slope), local.at.s**-2.0, kind)
+            covariance = sandwich(
+                problem, local, bread @ local.scores(_balanced(local, on_plane)), local.at.s**-2.0, kind
+            )
+        if kind in ("robust", "HAC") and on_plane.any():
+            share = _balanced(local, on_plane)[on_plane] / family.rate + family.q
+            covariance.matrix[:p, :p] += jump_covariance(problem, on_plane, share, covariance.matrix[:p, :p])
         return replace(covariance, matrix=covariance.matrix + np.dot(bread, prior_precision) @ bread)
 
     def refit(self, estimate: Estimate, resample: Likelihood) -> Array:
@@ -150,3 +153,10 @@ class QuantileFit(Estimator):
         beta = solve_resamples(X, y, self.family.q, counts, estimate.theta[:-1], self.problem.planes.resolution)
         loss = self.family.log_density(np.zeros(1)) - self.family.log_density(y - beta @ X.T)
         return np.column_stack([beta, np.log(np.vecdot(counts, loss) / counts.sum(axis=1))])
+
+
+def _balanced(local: Expansion, on_plane: Array) -> Array:
+    """Each row's slope of the log density. Rows on the plane lie on neither side: they balance the others' scores."""
+    X, slope = local.X / local.at.s, np.where(on_plane, 0.0, local.family.slope(local.at.z))
+    slope[on_plane] = np.linalg.lstsq(X[:, on_plane], -X @ slope)[0]
+    return slope

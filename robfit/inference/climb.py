@@ -11,6 +11,7 @@ import numpy as np
 
 from robfit.core.expansion import Expansion
 from robfit.core.likelihood import Likelihood
+from robfit.families import Shape
 from robfit.numerics.arrays import Array
 from robfit.numerics.linear import made_positive, solve_positive
 
@@ -74,9 +75,8 @@ class Surface:
         return likelihood.predictors(point)[1].min() < COLLAPSED
 
 
-def likelihood_surface(likelihood: Likelihood, accuracy: float = 1e-7) -> Surface:
-    """The surface of a maximum likelihood fit, whose last step leaves an error of about `accuracy` standard errors."""
-    shapes = likelihood.family.shapes_for_fit(likelihood.n, likelihood.p)
+def likelihood_surface(likelihood: Likelihood, shapes: Sequence[Shape] = (), accuracy: float = 1e-7) -> Surface:
+    """The surface of a fit with these bounds on its `shapes`, whose maximum is found to `accuracy` standard errors."""
     open_ended = [(-np.inf, np.inf)] * likelihood.layout.shapes.start
     bounds = np.array(open_ended + [shape.working_bounds for shape in shapes]).T
     return Surface(likelihood, bounds, accuracy * np.sqrt(likelihood.n))

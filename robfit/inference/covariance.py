@@ -4,16 +4,18 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
-from scipy import linalg, sparse
+from scipy import linalg
 
 from robfit.core.expansion import Expansion
 from robfit.core.problem import Problem
 from robfit.errors import listing
+from robfit.inference.leverages import Leverages, membership
+from robfit.inference.serial import long_run_covariance
 from robfit.numerics.arrays import Array
-from robfit.numerics.linear import LEVERAGE_ONE, is_one, orthonormal, quadratic_form, root
+from robfit.numerics.linear import LEVERAGE_ONE, orthonormal, quadratic_form, root
 
-HC_KINDS = ("HC0", "HC1", "HC2", "HC3", "HC4", "HC5")
-CR_KINDS = ("CR1", "CR3")
+HC_KINDS = ("HC0", "HC1", "HC2", "HC3", "HC4", "HC5", "HAC")
+CR_KINDS = ("CR1", "CR2", "CR3")
 # An estimate has no robust error if more than this share of its variance comes from a row that fits itself exactly.
 BLIND_SHARE = 1e-6
 # A cluster's leverage is put down to the rows with at least this share of its largest row's loading.
@@ -43,7 +45,7 @@ class Covariance:
     """A covariance of `theta`, with the degrees of freedom of its t intervals.
 
     Its `method` is a word or two for the reader, which `detail` continues. It says nothing about the directions in
-    `blind`.
+    `blind`. Given `leverages` for blocks of `theta`, each contrast has its own degrees of freedom, up to `df`.
     """
 
     matrix: Array
@@ -52,6 +54,9 @@ class Covariance:
     detail: str = ""
     blind: BlindSpots | None = None
     notes: tuple[str, ...] = ()
+    leverages: tuple[tuple[slice, Leverages], ...] = ()
+    #: Under serial correlation, what the covariance would be without it.
+    if_independent: Array | None = None
 
     @classmethod
     def withheld(cls, size: int, *notes: str) -> "Covariance":
@@ -68,6 +73,27 @@ class Covariance:
         variance = quadratic_form(contrasts.T, self.matrix)
         return np.where(self.known(contrasts), np.sqrt(variance), np.nan)
 
+    def degrees_of_freedom(self, contrasts: Array) -> Array:
+        """Those of each row of `contrasts`. Serial correlation divides them as it multiplies a variance."""
+        df = np.full(len(contrasts), float(self.df))
+        for block, leverages in self.leverages:
+            own = contrasts[:, block].any(axis=1)
+            if own.any():
+                df[own] = np.fmin(df[own], leverages.degrees_of_freedom(contrasts[own, block]))
+        if self.if_independent is not None:
+            df *= np.fmin(
+                quadratic_form(contrasts.T, self.if_independent) / quadratic_form(contrasts.T, self.matrix), 1
+            )
+        return np.maximum(df, 1)
+
+    def joint_degrees_of_freedom(self, contrasts: Array) -> float:
+        """Those of an F test, whose statistic has the mean of its uncorrelated parts (Fai and Cornelius 1996)."""
+        contrasts = contrasts / self.std_errors(contrasts)[:, None]
+        df = self.degrees_of_freedom(np.linalg.eigh(self.of(contrasts))[1].T @ contrasts)
+        return float(
+            df.min() if df.min() <= 2 or np.ptp(df) == 0 or np.isinf(self.df) else 2 + 1 / np.mean(1 / (df - 2))
+        )
+
     def of(self, contrasts: Array) -> Array:
         """The covariance of ``contrasts @ theta``."""
         known = self.known(contrasts)
@@ -83,66 +109,52 @@ def sandwich(
     or CR3, which turn each influence into the shift from deleting the row or cluster: for OLS, the jackknife. The
     precision of a `prior` lowers the leverages, as further rows would.
     """
-    cluster, (p, n) = problem.design.cluster, local.X.shape
-    if kind == "robust":
-        kind = "HC3" if cluster is None else "CR3"
-    blocks = [(local.layout.location, local.X * np.sqrt(weight))]
+    cluster, (p, n), layout = problem.design.cluster, local.X.shape, local.layout
+    method = kind if kind != "robust" else "HC3" if cluster is None else "CR3"
+    shifts = influence.copy() if cluster is None else influence @ membership(cluster)
+    units = shifts.shape[1]
+    df, detail = (n - p, "") if cluster is None else (units - 1, f", {units:,} clusters")
+    blocks = [(layout.location, local.X * np.sqrt(weight))]
     if not problem.likelihood.scale.constant:
-        blocks.append((local.layout.scale, local.Z))
-    if cluster is None:
-        df, detail, shifts = n - p, "", influence.copy()
-    else:
-        df, shifts = int(cluster.max()), influence @ sparse.csr_array((np.ones(n), (np.arange(n), cluster)))
-        detail = f", {df + 1:,} clusters, {df:,} df"
-    if kind == "CR1":
-        shifts *= np.sqrt((df + 1) / df * (n - 1) / (n - p))
-    else:
-        for block, columns in blocks:
-            Q, R = orthonormal(columns if prior is None else np.hstack([columns, root(prior[block, block])]))
-            own, Q = R @ shifts[block], Q[:, :n]
-            hidden = _hidden_by_rows(own, Q, kind) if cluster is None else _hidden_by_clusters(own, Q, cluster)
-            shifts[block] += linalg.solve_triangular(R, hidden, check_finite=False)
-    return with_blind_spots(problem, Covariance(shifts @ shifts.T, df, kind, detail), weight)
-
-
-def _hidden_by_rows(influence: Array, Q: Array, kind: str) -> Array:
-    """What each row's own leverage has hidden of its influence, in the coordinates of the orthonormal columns Q.
-
-    That lies along one direction, as in least squares all the influence does. In other fits a part comes through
-    the scale, and is not hidden.
-    """
-    k, n = Q.shape
-    if kind == "HC1":
-        return influence * (np.sqrt(n / (n - k)) - 1)
-    h = np.einsum("ij,ij->j", Q, Q)
-    along = np.einsum("ij,ij->j", Q, influence) / np.maximum(h, np.finfo(float).tiny)
-    return Q * (along * np.where(is_one(h), -1.0, _inflation(h, k, kind) - 1))
+        blocks.append((layout.scale, local.Z))
+    leverages = []
+    for block, columns in blocks:
+        Q, R = orthonormal(columns if prior is None else np.hstack([columns, root(prior[block, block])]))
+        own = Leverages.of(Q[:, :n], R, cluster)
+        leverages.append((block, own))
+        if method == "HC1":
+            shifts[block] *= np.sqrt(n / (n - len(Q)))
+        elif method not in ("CR1", "HAC"):
+            shifts[block] += own.hidden(shifts[block], _inflation(own.h, len(Q), method))
+    matrix = shifts @ shifts.T
+    if method == "CR1":
+        matrix *= units / (units - 1) * (n - 1) / (n - p)
+    covariance = Covariance(matrix, df, method, detail)
+    if kind == "HAC":
+        serial, lags = long_run_covariance(shifts, [block for block in layout if block.stop > block.start])
+        # The equivalent degrees of freedom of Bartlett's window and of the prewhitening's own estimate.
+        covariance = Covariance(serial, df / (2 + 2 * lags / 3), method, f", lag {lags}", if_independent=matrix)
+    if kind in ("robust", "CR2", "HAC"):
+        covariance = replace(covariance, leverages=tuple(leverages))
+    elif cluster is not None:
+        covariance = replace(covariance, detail=f"{detail}, {df:,} df")
+    return with_blind_spots(problem, covariance, weight)
 
 
 def _inflation(h: Array, p: int, kind: str) -> Array:
-    """The factor on each row's influence, as in R's sandwich::vcovHC."""
+    """The factor on the influence along a direction of leverage h, as in R's sandwich and clubSandwich."""
     n = len(h)
     relative = n * h / p
     powers = {
         "HC0": 0,
         "HC2": 1,
         "HC3": 2,
+        "CR2": 1,
+        "CR3": 2,
         "HC4": np.minimum(relative, 4),
         "HC5": np.minimum(relative, max(4, 0.7 * relative.max())) / 2,
     }
     return (1 - h) ** (-0.5 * np.asarray(powers[kind]))
-
-
-def _hidden_by_clusters(influence: Array, Q: Array, cluster: Array) -> Array:
-    """The same for clusters: ((I − H)⁻¹ − I) times each one's influence, where H is its share of Q Q'."""
-    hidden, sizes = np.empty_like(influence), np.bincount(cluster)
-    order, ends = np.argsort(cluster, kind="stable"), np.cumsum(sizes)
-    for size in np.unique(sizes):
-        groups = np.flatnonzero(sizes == size)
-        _, roots, vectors = np.linalg.svd(Q.T[order[ends[groups, None] - size + np.arange(size)]], full_matrices=False)
-        h, along = roots**2, np.einsum("gkp,pg->gk", vectors, influence[:, groups])
-        hidden[:, groups] = np.einsum("gkp,gk->pg", vectors, along * np.where(is_one(h), -1.0, h / (1 - h)))
-    return hidden
 
 
 class Dominance(NamedTuple):

@@ -16,6 +16,12 @@ from robfit.numerics.linear import gram, leverage, made_positive, quadratic_form
 # The half-widths of the two kernels, in standard errors of the row's fitted value. The slope's is a box, and the
 # curvature's a triangle, which is wider because a second derivative is noisier.
 SLOPE_REACH, CURVATURE_REACH = 1.5, 5.0
+# Averaging flattens a smooth loss, so its triangle is narrower by this many scales, but by no more than this share.
+NARROWING, MOST_NARROWING = 0.5, 0.4
+# A fitted value whose error is over this multiple of what a common spread implies rests on noisy rows, and those that
+# are not rejected lie near the fit by chance. The triangle widens by this many times the excess, up to this many
+# scales. That gives 90% coverage where the SD is proportional to a lognormal predictor (docs/coverage.md).
+NOISY, WIDENING, MOST_WIDENING = 1.25, 20.0, 3.0
 # No direction may be flatter than this share of the typical one. Between two rows of a rare level that disagree a
 # redescending loss is almost flat, but it rises again at each of them.
 LEAST_CURVATURE = 0.3
@@ -47,23 +53,28 @@ def is_sharp(log_density: Height, peak_curvature: float, error: Array) -> bool:
     return bool(peak_curvature > SHARP_PEAK * averaged[0])
 
 
-def smoothed(height: Height, z: Array, X: Array, weight: Array) -> tuple[Array, Array]:
-    """Each row's averaged slope and curvature of the log density.
+def smoothed(height: Height, z: Array, X: Array, weight: Array, *, sharp: bool, rejects: bool) -> tuple[Array, Array]:
+    """Each row's averaged slope and curvature of a log density, which may have a `sharp` peak or reject far rows.
 
     A first pass takes all rows to have one spread. The second widens the average wherever the sandwich from the
     first shows more uncertainty. Further passes need not settle.
     """
+
+    def averaged(error: Array, widening: Array | float) -> tuple[Array, Array]:
+        narrowing = np.minimum(NARROWING, MOST_NARROWING * CURVATURE_REACH * error)
+        return _averaged(height, z, error, 0.0 if sharp else widening - narrowing)
+
     error = fitted_errors(z, X, weight)
-    slope, curvature = _averaged(height, z, error)
+    slope, curvature = averaged(error, 0.0)
     influence = np.linalg.inv(floored(gram(X, curvature), X, weight)) @ X * slope
-    variance = quadratic_form(X, influence @ influence.T)
-    return _averaged(height, z, np.fmax(error, np.sqrt(variance)))
+    robust = np.fmax(error, np.sqrt(quadratic_form(X, influence @ influence.T)))
+    return averaged(robust, np.clip(WIDENING * (robust - NOISY * error), 0, MOST_WIDENING) if rejects else 0.0)
 
 
-def _averaged(height: Height, z: Array, error: Array) -> tuple[Array, Array]:
+def _averaged(height: Height, z: Array, error: Array, widening: Array | float = 0.0) -> tuple[Array, Array]:
     """Differences of the log density, which are exactly its derivatives averaged under the two kernels."""
     error = np.maximum(error, LEAST_WIDTH * (1 + np.abs(z)))
-    near, far = SLOPE_REACH * error, CURVATURE_REACH * error
+    near, far = SLOPE_REACH * error, CURVATURE_REACH * error + widening
     slope = (height(near) - height(-near)) / (2 * near)
     curvature = (2 * height(0 * far) - height(far) - height(-far)) / far**2
     return slope, curvature

@@ -48,6 +48,7 @@ class Result(ABC):
         #: Whether the fit reached its maximum, or every parameter the ESS and R-hat that were asked for.
         self.converged = converged
         self._covariances: dict[Errors, Covariance] = {}
+        self._df: dict[tuple[Errors, bytes], Array] = {}
 
     @abstractmethod
     def _kind(self, errors: Errors | None) -> Errors:
@@ -92,8 +93,11 @@ class Result(ABC):
         """Estimate ± t × error for each contrast."""
         covariance = self._covariance(kind)
         estimate, error = combine(contrasts, self._theta) + offset, covariance.std_errors(contrasts)
-        half = special.stdtrit(covariance.df, (1 + level) / 2) * error
-        return {"estimate": estimate, "std_error": error, "lower": estimate - half, "upper": estimate + half}
+        if (key := (kind, contrasts.tobytes())) not in self._df:
+            self._df[key] = covariance.degrees_of_freedom(contrasts)
+        df = np.where(np.isnan(error), np.nan, self._df[key])
+        half = special.stdtrit(df, (1 + level) / 2) * error
+        return {"estimate": estimate, "std_error": error, "lower": estimate - half, "upper": estimate + half, "df": df}
 
     def _table(self, parts: Sequence[str], terms: Sequence[str], columns: dict[str, Any], kind: Errors) -> pd.DataFrame:
         first = {name: columns.pop(name) for name in ("estimate", "std_error", "lower", "upper")}
@@ -101,7 +105,7 @@ class Result(ABC):
 
     @numerics()
     def tidy(self, level: float = 0.95, errors: Errors | None = None) -> pd.DataFrame:
-        """A row for each parameter: `part`, `term`, `estimate`, `std_error`, `lower`, `upper` and `errors`.
+        """A row for each parameter: `part`, `term`, `estimate`, `std_error`, `lower`, `upper`, `errors` and `df`.
 
         A fit adds `p_value`. A posterior adds `prob_positive`, `mcse`, `ess` and `rhat`. A shape such as ν means
         nothing outside its family, so its interval is the same under all `errors`: the profile likelihood's for a
@@ -144,7 +148,7 @@ class Result(ABC):
         return pd.DataFrame(matrix, index=parameters.terms[:p], columns=parameters.terms[:p])
 
     def describe_errors(self, errors: Errors | None = None) -> str:
-        """The method behind a kind of errors, such as "HC3" or "CR3, 12 clusters, 11 df"."""
+        """The method behind a kind of errors, such as "HC3" or "CR3, 12 clusters"."""
         covariance = self._covariance(self._kind(errors))
         return covariance.method + covariance.detail
 
@@ -190,8 +194,9 @@ class Result(ABC):
             why = " ".join(covariance.notes) or "There are too few clusters, or the errors are withheld."
             raise RobfitError(f"these errors give no joint covariance for {len(rows)} coefficients. {why}")
         statistic, df = float(distance @ solved / len(rows)), len(rows)
-        p_value = special.fdtrc(df, min(covariance.df, 1e12), statistic)
-        return {"statistic": statistic, "df": df, "df_denominator": covariance.df, "p_value": float(p_value)}
+        denominator = covariance.joint_degrees_of_freedom(contrasts)
+        p_value = special.fdtrc(df, min(denominator, 1e12), statistic)
+        return {"statistic": statistic, "df": df, "df_denominator": denominator, "p_value": float(p_value)}
 
     @numerics()
     def glance(self) -> dict[str, Any]:
@@ -236,17 +241,18 @@ class Result(ABC):
         lower, upper = limits(rows, level, kind)
         return pd.DataFrame({"estimate": rows.mean(self._theta), "lower": lower, "upper": upper}, index=rows.index)
 
-    def _location_errors(self, rows: Rows, kind: Errors) -> Array:
+    def _location_errors(self, rows: Rows, kind: Errors) -> tuple[Array, Array]:
+        """The standard error of each row's mean, and its degrees of freedom."""
         location, contrasts = rows.likelihood.layout.location, np.zeros((len(rows), len(self._theta)))
         contrasts[:, location] = rows.likelihood.mean.columns(self._theta[location]).T
-        return rows.coordinates.unit * self._covariance(kind).std_errors(contrasts)
+        covariance = self._covariance(kind)
+        return rows.coordinates.unit * covariance.std_errors(contrasts), covariance.degrees_of_freedom(contrasts)
 
-    def _around(self, rows: Rows, error: Array, level: float, kind: Errors) -> Array:
-        critical = special.stdtrit(self._covariance(kind).df, (1 + level) / 2)
-        return rows.mean(self._theta) + np.outer([-critical, critical], error)
+    def _around(self, rows: Rows, error: Array, df: Array | float, level: float) -> Array:
+        return rows.mean(self._theta) + np.outer([-1, 1], special.stdtrit(df, (1 + level) / 2) * error)
 
     def _location_limits(self, rows: Rows, level: float, kind: Errors) -> Array:
-        return self._around(rows, self._location_errors(rows, kind), level, kind)
+        return self._around(rows, *self._location_errors(rows, kind), level)
 
     @numerics()
     def simulate(self, data: object = None, *, draws: int = 100, seed: int | None = None) -> pd.DataFrame:

@@ -29,8 +29,8 @@ _ALL_KINDS = ("model", "robust", *HC_KINDS, *CR_KINDS, "nid", "kernel", "bootstr
 class Fit(Result):
     """A frequentist fit, from `Model.fit`.
 
-    Beside "model" and "robust" (the default), `errors` may be "HC0" to "HC5", "CR1" or "CR3" with clusters, "nid"
-    or "kernel" for LAD and quantiles, or a `Bootstrap`.
+    Beside "model" and "robust" (the default), `errors` may be "HC0" to "HC5", "HAC", "CR1" to "CR3" with clusters,
+    "nid" or "kernel" for LAD and quantiles, or a `Bootstrap`.
     """
 
     approach = "frequentist"
@@ -64,7 +64,7 @@ class Fit(Result):
     def _contrast_columns(self, contrasts: Array, offset: Array, level: float, kind: Errors) -> dict[str, Any]:
         columns = self._wald(contrasts, offset, level, kind)
         t = np.abs(columns["estimate"] / columns["std_error"])
-        return columns | {"p_value": 2 * special.stdtr(self._covariance(kind).df, -t)}
+        return columns | {"p_value": 2 * special.stdtr(columns["df"], -t)}
 
     def _parameter_columns(self, level: float, kind: Errors) -> dict[str, Any]:
         parameters = self.problem.parameters
@@ -79,6 +79,7 @@ class Fit(Result):
             columns["std_error"][j] *= np.exp(log_stretch(columns["estimate"][j], parameters.power[j]))
         # A shape on its bound has no standard error, and zero is no hypothesis for σ or a shape.
         columns["std_error"][columns["std_error"] == 0] = np.nan
+        columns["df"][parameters.of("shape")] = np.nan
         columns["p_value"][[*np.flatnonzero(parameters.power == 0), *parameters.of("shape")]] = np.nan
         lower, upper = np.sort(parameters.natural(limits), axis=0)
         return columns | {"estimate": parameters.natural(columns["estimate"]), "lower": lower, "upper": upper}
@@ -86,8 +87,8 @@ class Fit(Result):
     @cached_property
     def _profiles(self) -> dict[int, Profile]:
         """The profile likelihood of each shape, by its position in `theta`."""
-        maxima, shapes = self.estimate.maxima, self.problem.parameters.of("shape").tolist()
-        return {j: Profile(self.problem.likelihood, maxima, j) for j in shapes if maxima}
+        shapes = self.problem.parameters.of("shape").tolist() if self.estimate.maxima else []
+        return {j: Profile(self.problem.likelihood, self.estimate, j) for j in shapes}
 
     def _to_user(self, log_likelihood: Any) -> Any:
         """The response's log-likelihood from the whitened one."""
@@ -126,9 +127,9 @@ class Fit(Result):
 
     def _prediction_limits(self, rows: Rows, level: float, kind: Errors) -> Array:
         likelihood, covariance = self.problem.likelihood, self._covariance(kind)
-        location_error = self._location_errors(rows, kind)
+        location_error = self._location_errors(rows, kind)[0]
         if self._estimator.prediction_is_t or not np.isfinite(covariance.matrix).all():
-            return self._around(rows, np.hypot(location_error, rows.scale(self._theta)), level, kind)
+            return self._around(rows, np.hypot(location_error, rows.scale(self._theta)), covariance.df, level)
         # Parameters from their sampling distribution, each with one error. The seed is fixed, so calls agree.
         rng, count, layout = np.random.default_rng(0), simulation_size(len(rows)), likelihood.layout
         noise = rng.standard_normal((count, len(self._theta))) @ root(covariance.matrix).T

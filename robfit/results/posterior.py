@@ -10,6 +10,7 @@ import pandas as pd
 from scipy import special
 
 from robfit.bayes.calibration import jackknife_covariance, prior_precision
+from robfit.bayes.clusters import leave_cluster_out, unpredictable_clusters
 from robfit.bayes.diagnostics import Diagnostics
 from robfit.bayes.draws import Draws, stream
 from robfit.bayes.loo import Pointwise, leave_one_out, total_score, unpredictable
@@ -21,7 +22,7 @@ from robfit.core.likelihood import Likelihood
 from robfit.core.prior import Prior
 from robfit.core.problem import Problem
 from robfit.core.shortcuts import quickest
-from robfit.errors import RobfitError
+from robfit.errors import RobfitError, check_choice
 from robfit.frequentist.quantile_fit import QuantileFit
 from robfit.inference.covariance import Covariance
 from robfit.numerics.arrays import Array
@@ -37,8 +38,8 @@ from robfit.results.prediction import MOST_CELLS, Rows, rows_of, simulation_size
 class Posterior(Result):
     """Draws from a posterior, from `Model.sample`.
 
-    "model" errors are its own quantiles. "robust" errors are sandwich-calibrated, and are the default for a
-    `Quantile` family or with clusters.
+    "model" errors are its own quantiles. "robust" errors are sandwich-calibrated, and are the default for the
+    Laplace and `Quantile` families, and with clusters.
     """
 
     approach = "bayesian"
@@ -48,6 +49,7 @@ class Posterior(Result):
         self.record, self._run = record, record.run
         #: The seed that repeats these draws.
         self.seed = record.seed
+        self._scores: dict[str, Pointwise] = {}
 
     @cached_property
     def _values(self) -> Array:
@@ -82,7 +84,7 @@ class Posterior(Result):
 
     def _kind(self, errors: Errors | None) -> Errors:
         if errors is None:
-            working = self.problem.family.is_working_likelihood or self.design.cluster is not None
+            working = self.problem.family.kinked or self.design.cluster is not None
             return "robust" if working else "model"
         if not (isinstance(errors, str) and errors in ("model", "robust")):
             raise RobfitError(f"a posterior's errors are 'model' or 'robust', not {errors!r}")
@@ -111,6 +113,7 @@ class Posterior(Result):
             "std_error": values.std(axis=0, ddof=1),
             "lower": lower,
             "upper": upper,
+            "df": np.full(values.shape[1], np.nan),
             "prob_positive": (values > 0).mean(axis=0),
             "mcse": diagnostics.mcse,
             "ess": diagnostics.bulk.copy(),
@@ -120,7 +123,7 @@ class Posterior(Result):
     def _calibrated(self, contrasts: Array, offset: Array, level: float) -> dict[str, Array]:
         columns = self._wald(contrasts, offset, level, "robust")
         t = columns.pop("estimate") / columns["std_error"]
-        return columns | {"prob_positive": special.stdtr(self._covariance("robust").df, t)}
+        return columns | {"prob_positive": special.stdtr(columns["df"], t)}
 
     def _contrast_columns(self, contrasts: Array, offset: Array, level: float, kind: Errors) -> dict[str, Any]:
         values = self.record.theta @ contrasts.T + offset
@@ -147,24 +150,36 @@ class Posterior(Result):
         return columns
 
     @cached_property
-    def _loo(self) -> Pointwise:
-        return leave_one_out(self.problem, self.record, self._target)
+    def loo_unit(self) -> str:
+        """What LOO leaves out: "cluster" if the model has clusters and can predict most from the others, else "row"."""
+        with numerics():
+            possible = self.design.cluster is not None and unpredictable_clusters(self.problem).mean() < 0.5
+        return "cluster" if possible else "row"
 
-    def _loo_columns(self) -> dict[str, Array]:
-        scores = self._loo
+    def _loo(self, unit: str) -> Pointwise:
+        if unit not in self._scores:
+            leave_out = leave_one_out if unit == "row" else leave_cluster_out
+            self._scores[unit] = leave_out(self.problem, self.record, self._target)
+        return self._scores[unit]
+
+    def _loo_columns(self, unit: str) -> dict[str, Array]:
+        scores = self._loo(unit)
         elpd = scores.elpd + self.problem.log_jacobian
         return {"elpd": elpd, "pareto_k": scores.pareto_k, "p_loo": scores.lpd - scores.elpd}
 
     @numerics()
-    def loo(self) -> pd.DataFrame:
+    def loo(self, unit: str | None = None) -> pd.DataFrame:
         """Each row's leave-one-out score: `elpd`, `pareto_k` and `p_loo`.
 
-        The first call computes them, which on large data takes longer than sampling. `glance` and `augment` make it.
+        A row is predicted from the other clusters, where `loo_unit` says so; ``unit="row"`` predicts it from all other
+        rows. The first call computes the scores, which on large data takes longer than sampling. `glance` and
+        `augment` make it.
         """
-        return pd.DataFrame(self._loo_columns(), self.design.index)
+        check_choice("unit", unit or "row", ("row", self.loo_unit))
+        return pd.DataFrame(self._loo_columns(unit or self.loo_unit), self.design.index)
 
     def _summary(self) -> dict[str, Any]:
-        scores, diagnostics = self._loo_columns(), self._run.diagnostics
+        scores, diagnostics = self._loo_columns(self.loo_unit), self._run.diagnostics
         elpd_loo, elpd_se = total_score(scores["elpd"], self.design.cluster)
         return {
             "method": f"emcee ({self._run.moves} moves)",
@@ -172,7 +187,8 @@ class Posterior(Result):
             "elpd_loo": elpd_loo,
             "elpd_se": elpd_se,
             "p_loo": total_score(scores["p_loo"], None)[0],
-            "n_recomputed": int(self._loo.recomputed.sum()),
+            "loo_unit": self.loo_unit,
+            "n_recomputed": int(self._loo(self.loo_unit).recomputed.sum()),
             "seed": self.seed,
             "n_draws": len(self.record.theta),
             "ess_bulk": float(diagnostics.bulk.min()),
@@ -197,7 +213,7 @@ class Posterior(Result):
         return {"scale": scale * self.problem.coordinates.unit, "weight": weight**power} | own
 
     def _row_columns(self) -> dict[str, Array]:
-        return self._row_means | self._loo_columns()
+        return self._row_means | self._loo_columns(self.loo_unit)
 
     def _own_notes(self) -> list[str]:
         notes, diagnostics, name_rows = [], self._run.diagnostics, self.design.name_rows
@@ -217,14 +233,15 @@ class Posterior(Result):
             )
         if self.record.modes > 1:
             notes.append("The posterior has more than one mode, so its mean may lie between them; plot the draws.")
-        unscored = np.flatnonzero(unpredictable(self.problem))
+        by_cluster = self.loo_unit == "cluster"
+        unscored = np.flatnonzero((unpredictable_clusters if by_cluster else unpredictable)(self.problem))
         if unscored.size:
             notes.append(
-                f"LOO leaves out {name_rows(unscored)}: the other rows give no prediction, as they leave a "
-                "coefficient or the scale undetermined."
+                f"LOO leaves out {name_rows(unscored)}: the other {self.loo_unit}s give no prediction, as they leave "
+                "a coefficient or the scale undetermined."
             )
-        if self.design.cluster is not None:
-            notes.append("LOO predicts rows, not new clusters; its standard errors sum the scores within clusters.")
+        if self.design.cluster is not None and not by_cluster:
+            notes.append("LOO predicts each row from all other rows, as the formula cannot predict a new cluster.")
         return notes
 
     def _predictive_draws(self, rows: Rows, kind: Errors) -> Array:
@@ -247,7 +264,7 @@ class Posterior(Result):
         u = stratified(stream(self.seed, "predict"), len(theta))
         errors = likelihood.family.quantile(u, *(shape[:, 0] for shape in likelihood.shape(theta)))
         limits = rows.limits(theta, errors, level)
-        return limits if kind == "model" else np.where(np.isnan(self._location_errors(rows, kind)), np.nan, limits)
+        return limits if kind == "model" else np.where(np.isnan(self._location_errors(rows, kind)[0]), np.nan, limits)
 
     def _errors_for(self, theta: Array, rng: np.random.Generator, rows: int) -> Array:
         return self.problem.family.sample(rng, (len(theta), rows), *self.problem.likelihood.shape(theta))

@@ -42,7 +42,7 @@ def test_plain_em_reaches_the_same_maximum(family, scale):
 @numerics()
 def test_a_step_raises_the_likelihood_though_nothing_checks_that_it_does(family, scale):
     problem = rf.Model("y ~ x", family=family, scale=scale).bind(DATA)
-    surface, start = likelihood_surface(problem.likelihood), find_starts(problem)[0]
+    surface, start = likelihood_surface(problem.likelihood, problem.family.shapes), find_starts(problem)[0]
     for shift in np.random.default_rng(1).normal(0, 1, (5, len(start))):
         theta = np.clip(start + shift, *surface.bounds)
         # With the shapes held, the step is the M-step alone.

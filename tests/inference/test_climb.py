@@ -96,7 +96,7 @@ def test_later_starts_stop_in_the_basin_of_a_known_maximum(expansions):
 @numerics()
 def test_maxima_that_are_not_apart_count_as_one():
     problem = rf.Model("y ~ x + z", family="student_t").bind(spreading(0))
-    surface, starts = likelihood_surface(problem.likelihood), find_starts(problem)
+    surface, starts = likelihood_surface(problem.likelihood, problem.family.shapes), find_starts(problem)
     assert len(climb_from(surface, starts)) == 2
     assert len(climb_from(replace(surface, apart=1e3), starts)) == 1
 

@@ -1,0 +1,104 @@
+"""The leverages of rows or clusters, and the degrees of freedom that they leave each contrast.
+
+A cluster's share of the hat matrix has several eigenvectors, each with a leverage of its own. A row is a cluster
+with one. So both are handled as a list of such directions, each belonging to a unit.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import linalg, sparse
+
+from robfit.numerics.arrays import Array
+from robfit.numerics.linear import is_one
+from robfit.numerics.tiles import tiles
+
+# Degrees of freedom are exact up to this many multiplications, a tenth of a second's work, and bounded beyond.
+EXACT_WORK = 2e9
+# For very many contrasts, as in prediction, the bound looks at no fewer than this many units of highest leverage.
+FEWEST_UNITS = 500
+
+
+@dataclass(frozen=True, eq=False)
+class Leverages:
+    """Directions Q (p, k) of squared length h, for columns whose cross-product is ``R.T @ R``.
+
+    `units` (k, units) marks the unit of each direction.
+    """
+
+    R: Array
+    Q: Array
+    h: Array
+    units: sparse.csr_array
+
+    @classmethod
+    def of(cls, Q: Array, R: Array, cluster: Array | None) -> "Leverages":
+        """From the orthonormal columns Q (p, n) of the rows."""
+        unit = np.arange(Q.shape[1])
+        if cluster is not None:
+            Q, unit = _cluster_directions(Q, cluster)
+        return cls(R, Q, np.einsum("ij,ij->j", Q, Q), membership(unit))
+
+    def hidden(self, influence: Array, factor: Array) -> Array:
+        """What each unit's influence (p, units) gains when its part along each direction is multiplied by `factor`.
+
+        In least squares all of it lies along those. In other fits a part comes through the scale, and is left alone.
+        """
+        along = np.einsum("ij,ij->j", self.Q, self.R @ influence @ self.units.T)
+        along *= np.where(is_one(self.h), -1.0, factor - 1) / np.maximum(self.h, np.finfo(float).tiny)
+        return linalg.solve_triangular(self.R, (self.Q * along) @ self.units, check_finite=False)
+
+    def degrees_of_freedom(self, contrasts: Array) -> Array:
+        """Satterthwaite's for the unbiased sandwich of each contrast, if errors are alike (Bell and McCaffrey 2002).
+
+        That sandwich is the sum of a square for each unit. With Ω the covariance of the terms that are squared, the
+        degrees of freedom are tr(Ω)² / tr(Ω²).
+        """
+        w = linalg.solve_triangular(self.R, contrasts.T, trans="T", check_finite=False)
+        w /= np.linalg.norm(w, axis=0)
+        seen = ~is_one(self.h)
+        Q, h, units = self.Q[:, seen], self.h[seen], self.units[seen]
+        trace = np.einsum("ij,ij->j", Q @ Q.T @ w, w)
+        if len(contrasts) * len(Q) * (len(h) + len(Q) * units.shape[1]) > EXACT_WORK:
+            return trace**2 / _bound_on_square(Q, h, units, w, trace)
+        squares = []
+        for a in w.T @ Q:
+            U = (Q * (a / np.sqrt(1 - h))) @ units
+            off_diagonal = np.sum((U @ U.T) ** 2) - np.sum(np.einsum("ij,ij->j", U, U) ** 2)
+            squares.append(np.sum((a**2 @ units) ** 2) + max(off_diagonal, 0))
+        return trace**2 / squares
+
+
+def _bound_on_square(Q: Array, h: Array, units: sparse.csr_array, w: Array, trace: Array) -> Array:
+    """An upper bound on tr(Ω²), exact for balanced groups, whose relative error is of the order of the leverages."""
+    total = (h / (1 - h)) @ units
+    order = np.argsort(-total)
+    count = max(FEWEST_UNITS, len(total) * 2 * len(Q) // w.shape[1])
+    highest_of_rest = total[order[count]] if count < len(total) else 0.0
+    units = units[:, order[:count]]
+    used = units.sum(axis=1) > 0
+    Q, h, units = Q[:, used], h[used], units[used]
+    bounds = []
+    for some in tiles(w.shape[1], len(h)):
+        squares = (w[:, some].T @ Q) ** 2
+        own = np.vecdot(squares @ units, (squares / (1 - h)) @ units)
+        bounds.append(own + highest_of_rest * (trace[some] - squares.sum(axis=1)))
+    return np.concatenate(bounds)
+
+
+def membership(unit: Array) -> sparse.csr_array:
+    """The matrix (items, units) that sums items into their units."""
+    return sparse.csr_array((np.ones(len(unit)), unit, np.arange(len(unit) + 1)))
+
+
+def _cluster_directions(Q: Array, cluster: Array) -> tuple[Array, Array]:
+    """The scaled eigenvectors of each cluster's share of Q Q', and the cluster of each."""
+    sizes = np.bincount(cluster)
+    order, ends = np.argsort(cluster, kind="stable"), np.cumsum(sizes)
+    directions, owners = [], []
+    for size in np.unique(sizes):
+        groups = np.flatnonzero(sizes == size)
+        _, roots, vectors = np.linalg.svd(Q.T[order[ends[groups, None] - size + np.arange(size)]], full_matrices=False)
+        directions.append((roots[..., None] * vectors).reshape(-1, len(Q)))
+        owners.append(np.repeat(groups, roots.shape[1]))
+    return np.vstack(directions).T, np.concatenate(owners)

@@ -1,0 +1,66 @@
+"""Default intervals and fits on designs that break a model's assumptions. docs/coverage.md has the full study."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import robfit as rf
+
+
+def coverage(model, make, truth, runs):
+    rng = np.random.default_rng(1)
+    rows = pd.concat(model.fit(make(rng)).contrast("x") for _ in range(runs))
+    return 1 - ((rows.lower > truth) | (rows.upper < truth)).mean()
+
+
+def test_noisy_rows_of_high_leverage():
+    def make(rng):
+        x = rng.lognormal(size=400)
+        return {"x": x, "y": 1 + 2 * x + x * rng.normal(size=400)}
+
+    assert coverage(rf.Model("y ~ x", family="mm"), make, 2, 250) > 0.88
+
+
+def test_three_treated_rows():
+    def make(rng):
+        return {"x": np.arange(30) < 3, "y": np.where(np.arange(30) < 3, 3, 1) * rng.normal(size=30)}
+
+    assert coverage(rf.Model("y ~ x"), lambda rng: pd.DataFrame(make(rng)).astype(float), 0, 400) > 0.92
+
+
+def rounded(rng, centre=0.5, shift=0.0, sd=2.0):
+    x = np.arange(1000) % 2
+    return {"x": x, "y": np.round(centre + shift * x + sd * rng.normal(size=1000))}
+
+
+def test_the_median_of_a_rounded_response_can_jump():
+    assert coverage(rf.Model("y ~ x", family="laplace"), rounded, 0, 60) > 0.93
+
+
+def test_a_median_far_from_any_jump_keeps_its_error():
+    fit = rf.Model("y ~ x", family="laplace").fit(rounded(np.random.default_rng(1), centre=0, shift=1, sd=1.4))
+    assert fit.params["x"] == pytest.approx(1) and fit.contrast("x").p_value[0] < 0.001
+
+
+def test_the_laplace_posterior_defaults_to_robust_errors():
+    posterior = rf.Model("y ~ x", family="laplace").sample(rf.datasets.load("outliers"), seed=1, ess=200)
+    assert posterior.tidy().equals(posterior.tidy(errors="robust"))
+
+
+def small(seed, n, p, outliers):
+    rng = np.random.default_rng(seed)
+    return {"X": rng.normal(size=(n, p - 1)), "y": rng.normal(size=n) + 100 * (np.arange(n) < outliers)}
+
+
+@pytest.mark.parametrize("design", [(12, 4, 3), (15, 6, 3), (20, 8, 4)], ids=str)
+def test_the_floor_on_nu_yields_to_gross_outliers(design):
+    for seed in range(3):
+        fit = rf.Model("y ~ X", family="student_t").fit(small(seed, *design))
+        assert fit.params.abs().max() < 4 and not any("no heavier" in note for note in fit.notes)
+        shapes = fit.tidy().query("part == 'shape'")
+        assert ((shapes.lower <= shapes.estimate) & (shapes.estimate <= shapes.upper)).all()
+
+
+def test_the_floor_on_nu_holds_on_clean_data():
+    fits = [rf.Model("y ~ X", family="student_t").fit(small(seed, 32, 11, 0)) for seed in range(25)]
+    assert min(fit.mle["nu"] for fit in fits) >= 8 * 11 / 21 - 1e-9
