@@ -30,6 +30,8 @@ class RankedGroup:
     responses: list[str]
     #: The positions of the rows left out of every score; empty unless some model could have scored one of them.
     left_out: Array
+    #: What was left out to score a row: the "row" itself, or its "cluster".
+    unit: str = "row"
 
 
 class Lead(NamedTuple):
@@ -92,7 +94,9 @@ def _score(name: str, group: Mapping[str, Posterior]) -> RankedGroup:
     table["p_loo"] = [total_score(scores, None)[0] for scores in p_loo]
     table["looic"] = -2 * table.elpd_loo
     left_out = np.flatnonzero(unscored & (missing != unscored).any())
-    return RankedGroup(name, table.iloc[order], pd.DataFrame(elpd.T, columns=labels), cluster, responses, left_out)
+    return RankedGroup(
+        name, table.iloc[order], pd.DataFrame(elpd.T, columns=labels), cluster, responses, left_out, unit
+    )
 
 
 def ranking_table(groups: list[RankedGroup]) -> pd.DataFrame:

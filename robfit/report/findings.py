@@ -52,7 +52,7 @@ def _best(comparison: Comparison, *, tied: bool) -> Iterator[str]:
         leads = {label: own for label in rest if (own := lead([group], best, label))}
         if leads:
             among = f"For the {group.name}, " if len(comparison.ranking) > 1 else ""
-            sentences = [*_verdicts(comparison, best, leads), *_scoring(comparison, group)]
+            sentences = [*_verdicts(comparison, best, leads), *_scoring(group)]
             if tied:
                 sentences.append("A density gains by peaking at tied values, so the ranking means little here.")
             yield among + " ".join(sentences)
@@ -79,13 +79,10 @@ def _verdicts(comparison: Comparison, best: str, leads: dict[str, Lead]) -> Iter
         yield f"{source} {rows}; on the other rows it {'leads' if rest[0] > 0 else 'trails'} by {elpd_lead(*rest)}."
 
 
-def _scoring(comparison: Comparison, group: RankedGroup) -> Iterator[str]:
-    posteriors = {label: comparison.posteriors[label] for label in group.elpd}
-    clustered = {label: posterior for label, posterior in posteriors.items() if posterior.design.cluster is not None}
-    if by_row := [label for label, posterior in clustered.items() if posterior.glance().get("loo_unit") == "row"]:
-        which = "" if len(by_row) == len(posteriors) else f" for {listing(by_row)}"
+def _scoring(group: RankedGroup) -> Iterator[str]:
+    if group.cluster is not None and group.unit == "row":
         yield (
-            f"Rows were scored{which}, not clusters, as the formula cannot predict a new cluster; "
+            "Rows were scored, not clusters, as not every model can predict a new cluster; "
             "that favours models which fit each cluster closely."
         )
 

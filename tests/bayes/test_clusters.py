@@ -58,6 +58,7 @@ def test_noise_that_is_constant_within_clusters_no_longer_wins():
     report = rf.compare(models, clustered(20, 10, noise=6), seed=1, ess=500)
     by_rows = {label: posterior.loo("row").elpd.sum() for label, posterior in report.posteriors.items()}
     assert report.ranking().index[0] == "true" and by_rows["noise"] > by_rows["true"]
+    assert not any("Rows were scored" in finding for finding in report.findings)
 
 
 def test_with_a_dummy_for_each_cluster_every_model_is_scored_by_rows():
@@ -66,6 +67,7 @@ def test_with_a_dummy_for_each_cluster_every_model_is_scored_by_rows():
     assert [posterior.loo_unit for posterior in report.posteriors.values()] == ["cluster", "row"]
     for label, posterior in report.posteriors.items():
         assert report.ranking().elpd_loo[label] == pytest.approx(posterior.loo("row").elpd.sum())
+    assert any("Rows were scored" in finding for finding in report.findings)
     with pytest.raises(rf.RobfitError, match="unit"):
         report.posteriors["dummies"].loo("cluster")
 

@@ -114,14 +114,6 @@ def test_a_coefficient_with_few_degrees_of_freedom_has_few_clusters():
     assert "80 give 2.5 degrees of freedom for x" in said(Report(comparison))
 
 
-def test_a_ranking_by_rows_says_so(monkeypatch):
-    data = {"x": X[:60], "y": NOISE[:60], "g": np.arange(60) % 6}
-    report = rf.compare("y ~ x", data, families=["normal", "laplace"], cluster="g", **QUICK)
-    for unit, told in (("row", True), ("cluster", False)):
-        monkeypatch.setattr(rf.Posterior, "glance", lambda _, unit=unit: {"loo_unit": unit})
-        assert any("best" in line and "Rows were scored" in line for line in report.findings) == told
-
-
 def test_crossing_quantiles():
     families = ["quantile:0.25", "quantile:0.75"]
     assert not fitted(NOISE, families=families).checks().found["crossing"]
