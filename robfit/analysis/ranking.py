@@ -30,6 +30,8 @@ class RankedGroup:
     responses: list[str]
     #: The positions of the rows left out of every score; empty unless some model could have scored one of them.
     left_out: Array
+    #: What was left out to score a row: the "row" itself, or its "cluster".
+    unit: str = "row"
 
 
 class Lead(NamedTuple):
@@ -74,7 +76,10 @@ def rank(posteriors: Mapping[str, Posterior]) -> list[RankedGroup]:
 
 def _score(name: str, group: Mapping[str, Posterior]) -> RankedGroup:
     designs = [posterior.design for posterior in group.values()]
-    elpd, p_loo = np.transpose([posterior.loo()[["elpd", "p_loo"]] for posterior in group.values()], (2, 0, 1))
+    # Scores are comparable only if the same rows were left out for each.
+    alike = all(np.array_equal(design.cluster, designs[0].cluster) for design in designs)
+    unit = "cluster" if alike and all(posterior.loo_unit == "cluster" for posterior in group.values()) else "row"
+    elpd, p_loo = np.transpose([posterior.loo(unit)[["elpd", "p_loo"]] for posterior in group.values()], (2, 0, 1))
     responses = list(dict.fromkeys(design.response for design in designs))
     if len(responses) > 1:
         elpd += np.array([design.log_jacobian() for design in designs])
@@ -89,7 +94,9 @@ def _score(name: str, group: Mapping[str, Posterior]) -> RankedGroup:
     table["p_loo"] = [total_score(scores, None)[0] for scores in p_loo]
     table["looic"] = -2 * table.elpd_loo
     left_out = np.flatnonzero(unscored & (missing != unscored).any())
-    return RankedGroup(name, table.iloc[order], pd.DataFrame(elpd.T, columns=labels), cluster, responses, left_out)
+    return RankedGroup(
+        name, table.iloc[order], pd.DataFrame(elpd.T, columns=labels), cluster, responses, left_out, unit
+    )
 
 
 def ranking_table(groups: list[RankedGroup]) -> pd.DataFrame:

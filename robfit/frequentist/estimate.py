@@ -9,6 +9,7 @@ from robfit.core.expansion import Expansion
 from robfit.core.likelihood import Likelihood
 from robfit.core.problem import Problem
 from robfit.errors import RobfitError
+from robfit.families import Shape
 from robfit.inference.climb import Ascent
 from robfit.inference.collapse import collapsed_rows
 from robfit.inference.covariance import CR_KINDS, HC_KINDS, Covariance
@@ -28,6 +29,8 @@ class Estimate:
     withheld: str = ""
     #: The local maxima that were climbed to, highest first.
     maxima: tuple[Ascent, ...] = ()
+    #: The family's shapes, with the bounds that the fit kept.
+    shapes: tuple[Shape, ...] = ()
     #: The likelihood's maximum, where that is not `theta`: OLS reports a larger σ.
     maximum: Array | None = None
     #: The coefficients of the S-estimate that gave an MM fit its scale.
@@ -44,6 +47,8 @@ class Estimator(ABC):
 
     problem: Problem
     accelerate: bool = True
+    #: Whether a new response's error has a t distribution, so that its limits need no simulation.
+    prediction_is_t = False
 
     @property
     @abstractmethod
@@ -79,10 +84,6 @@ class Estimator(ABC):
     def exact_limits(self, estimate: Estimate, level: float) -> dict[int, Array]:
         """Limits for some elements of `theta` that are exact under the model, unlike estimate ± t × error."""
         return {}
-
-    def prediction_is_t(self) -> bool:
-        """Whether a new response's error has a t distribution, so that its limits need no simulation."""
-        return False
 
     def weight(self, z: Array, *shape: Array) -> Array:
         """Each row's weight in the fit, from its standardised residual."""
