@@ -77,7 +77,7 @@ def rank(posteriors: Mapping[str, Posterior]) -> list[RankedGroup]:
 def _score(name: str, group: Mapping[str, Posterior]) -> RankedGroup:
     designs = [posterior.design for posterior in group.values()]
     # Scores are comparable only if the same rows were left out for each.
-    alike = all(np.array_equal(design.cluster, designs[0].cluster) for design in designs)
+    alike = len({None if design.cluster is None else design.cluster.tobytes() for design in designs}) == 1
     unit = "cluster" if alike and all(posterior.loo_unit == "cluster" for posterior in group.values()) else "row"
     elpd, p_loo = np.transpose([posterior.loo(unit)[["elpd", "p_loo"]] for posterior in group.values()], (2, 0, 1))
     responses = list(dict.fromkeys(design.response for design in designs))
