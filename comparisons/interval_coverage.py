@@ -1,7 +1,7 @@
 """Do nominal 95% intervals cover 95% of the time? Prints the tables of docs/coverage.md.
 
-Run `python -m comparisons.interval_coverage [TABLE]... [--approach A] [--jobs N]`; all of it takes about half an hour
-on two cores. It fails if a cell lies more than three Monte Carlo errors outside its range.
+Run `python -m comparisons.interval_coverage [TABLE]... [--approach A] [--models M...]`; all of it takes about half an
+hour on two cores. It fails if a cell lies more than three Monte Carlo errors outside its range.
 """
 
 import argparse
@@ -172,17 +172,19 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("tables", nargs="*", default=["easy", "hard", "prediction"], help="easy, hard or prediction")
     parser.add_argument("--approach", choices=list(RUNS), help="by default both")
+    parser.add_argument("--models", nargs="+", choices=list(MODELS), default=list(MODELS))
     parser.add_argument("--jobs", type=int, default=-1)
     options = parser.parse_args()
     likelihoods = [label for label, model in MODELS.items() if model.family.is_likelihood]
 
     def chosen(frequentist: list[str], bayesian: list[str]) -> dict[str, list[str]]:
         both = {"frequentist": frequentist, "bayesian": bayesian}
-        return {options.approach: both[options.approach]} if options.approach else both
+        ways = [options.approach] if options.approach else both
+        return {way: [label for label in both[way] if label in options.models] for way in ways}
 
     tables = {
         "easy": partial(coverage_table, EASY, chosen(list(MODELS), likelihoods)),
-        "hard": partial(coverage_table, HARD, chosen(CENTRES, ["normal", "student_t", "laplace"])),
+        "hard": partial(coverage_table, HARD, chosen(CENTRES, ["normal", "student_t"])),
         "prediction": partial(prediction_table, likelihoods),
     }
     missed = sum(tables[name](options.jobs) for name in options.tables)

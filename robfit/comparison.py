@@ -226,7 +226,7 @@ def _with_priors(models: dict[str, Model], bound: Mapping[str, Problem], priors:
         shares: dict[str, Any] = {label: {} if isinstance(priors, Mapping) else priors for label in tables}
         for name, prior in priors.items() if isinstance(priors, Mapping) else ():
             # A term that was dropped goes to the model too, which can say why it has no such parameter.
-            owners = [label for label in tables if name == "slopes" or has_parameter(bound[label], name)]
+            owners = [label for label in tables if name == "slopes" or bound[label].positions(name)]
             owners = owners or [label for label, table in tables.items() if name in table.dropped]
             if not owners:
                 hint = suggestion(name, ["slopes", *(known for table in tables.values() for known in table.names)])
@@ -239,12 +239,6 @@ def _with_priors(models: dict[str, Model], bound: Mapping[str, Problem], priors:
         if model.priors:
             resolve_priors(bound[label], model.priors)
     return models
-
-
-def has_parameter(problem: Problem, name: str) -> bool:
-    """Whether a bound model has a parameter of this name, or of this "part|term"."""
-    table = problem.parameters
-    return name in table.names or name in map("{}|{}".format, table.parts, table.terms)
 
 
 def _attempt(what: str, labels: Iterable[str], make: Callable[[str], _T]) -> tuple[dict[str, _T], list[_Failure]]:

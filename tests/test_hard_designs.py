@@ -56,7 +56,7 @@ def small(seed, n, p, outliers):
 def test_the_floor_on_nu_yields_to_gross_outliers(design):
     for seed in range(3):
         fit = rf.Model("y ~ X", family="student_t").fit(small(seed, *design))
-        assert fit.params.abs().max() < 4 and not any("no heavier" in note for note in fit.notes)
+        assert fit.params.abs().max() < 4 and not any("the normal one" in note for note in fit.notes)
         shapes = fit.tidy().query("part == 'shape'")
         assert ((shapes.lower <= shapes.estimate) & (shapes.estimate <= shapes.upper)).all()
 

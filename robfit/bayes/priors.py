@@ -26,7 +26,10 @@ def resolve_priors(problem: Problem, options: PriorOptions) -> list[Prior]:
         if not slopes:
             raise RobfitError("priors names 'slopes', but the formula has none")
         chosen = dict.fromkeys(slopes, given.pop("slopes"))
-    chosen |= {parameters.position(name, "priors", also=["slopes"]): prior for name, prior in given.items()}
+    # A prior for one column overrides that for its whole term.
+    for name in sorted(given, key=lambda name: -len(problem.positions(name))):
+        positions = problem.positions(name) or [parameters.position(name, "priors", also=["slopes"])]
+        chosen |= dict.fromkeys(positions, given[name])
     for j, choice in chosen.items():
         name, distribution = parameters.names[j], None if isinstance(choice, str) else as_distribution(choice)
         priors[j] = prior = replace(priors[j], distribution=distribution, on_log=False)

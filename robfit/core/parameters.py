@@ -1,8 +1,10 @@
 """The parameters as users know them, and the map to them from whitened `theta`."""
 
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from scipy import linalg
@@ -67,6 +69,7 @@ class Parameters:
     def position(self, name: str, where: str, also: Sequence[str] = ()) -> int:
         """The position of a parameter given by name, or as "part|term"."""
         qualified = [f"{part}|{term}" for part, term in zip(self.parts, self.terms, strict=True)]
+        name = respelt(name, [*self.names, *qualified])
         for names in (self.names, qualified):
             if name in names:
                 return names.index(name)
@@ -93,3 +96,17 @@ class Parameters:
         """The inverse of `values`, for (draws, parameters)."""
         linear = np.column_stack([to_linear(*pair) for pair in zip(values.T, self.power, strict=True)])
         return np.linalg.solve(self.matrix, (linear - self.offset).T).T
+
+
+def respelt(name: Any, known: Iterable[str]) -> Any:
+    """The one known name that differs at most in spaces, backticks and the order of an interaction; else `name`."""
+    known = list(known)
+    if not isinstance(name, str) or name in known:
+        return name
+    matches = {other for other in known if _plain(other) == _plain(name)}
+    return matches.pop() if len(matches) == 1 else name
+
+
+def _plain(name: str) -> tuple[str, list[str]]:
+    part, _, term = re.sub(r"[\s`]", "", name).rpartition("|")
+    return part, sorted(term.split(":"))

@@ -33,14 +33,9 @@ class Planes:
     shrink: Array | None
     _quantiles: dict[float, Solution] = field(default_factory=dict, init=False, repr=False)
 
-    @property
-    def rounding(self) -> Array:
-        """For each row, the largest residual that is only rounding error."""
-        return rounding(self.y, self.resolution)
-
     def holds(self, beta: Array) -> Array:
         """Which rows the plane with these coefficients fits exactly."""
-        return np.abs(self.y - self.X @ beta) <= self.rounding
+        return np.abs(self.y - self.X @ beta) <= rounding(self.y, self.resolution, beta)
 
     @cached_property
     def least_squares(self) -> Array:

@@ -8,7 +8,7 @@ import numpy as np
 from robfit.core.coordinates import Coordinates, choose_coordinates
 from robfit.core.definition import Definition
 from robfit.core.likelihood import Likelihood
-from robfit.core.parameters import Parameters
+from robfit.core.parameters import Parameters, respelt
 from robfit.core.planes import Planes
 from robfit.core.predictor import Predictor
 from robfit.core.predictors import ConstantScale, LinearMean, LinearScale, whitened_offset
@@ -41,6 +41,16 @@ class Problem:
     def log_jacobian(self) -> Array:
         """What turns each unit's whitened log-likelihood into that of the user's response."""
         return self.likelihood.response.log_jacobian(self.coordinates.unit)
+
+    def positions(self, name: str) -> list[int]:
+        """The parameters that a name stands for: itself, or the columns of a term such as "g" or "scale|g"."""
+        table, design = self.parameters, self.design
+        known = {term: list(columns) for term, columns in design.location.groups.items()}
+        for term, columns in design.scale.groups.items() if design.scale else ():
+            known[f"scale|{term}"] = [self.likelihood.p + j for j in columns if j < self.likelihood.scale.size]
+        for j, (own, part, term) in enumerate(zip(table.names, table.parts, table.terms, strict=True)):
+            known[own] = known[f"{part}|{term}"] = [j]
+        return known.get(respelt(name, known), [])
 
     @cached_property
     def parameters(self) -> Parameters:

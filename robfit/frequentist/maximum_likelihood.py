@@ -46,7 +46,7 @@ class MaximumLikelihood(Estimator):
 
     def _if_decisive(self, bounded: Ascent) -> tuple[tuple[Shape, ...], list[Ascent]] | None:
         """Looser bounds on the shapes and the maxima within them, if the data decisively prefer those."""
-        problem, likelihood, n, p = self.problem, self.problem.likelihood, *self.problem.planes.X.shape
+        problem, likelihood, (n, p) = self.problem, self.problem.likelihood, self.problem.planes.X.shape
         usual, loose = (problem.family.shapes_for_fit(p + k * (n - p), p) for k in (1, LOOSENING))
         if (
             loose == usual
@@ -72,10 +72,7 @@ class MaximumLikelihood(Estimator):
             side = "floor" if np.isclose(value, shape.lower) else "upper bound"
             note = f"{shape.name} is at its {side} of {value:.3g}, and is treated as fixed in the standard errors."
             if np.isinf(value):
-                note = (
-                    f"{shape.name} is at its boundary, infinity: the tails are no heavier than normal, and the "
-                    "fit is the normal one."
-                )
+                note = f"{shape.name} is at its boundary, infinity, so the fit is the normal one."
             elif at not in unrestricted.working_bounds:
                 note += f" With {n} rows for {p} coefficients, heavier tails would all but interpolate."
             yield note

@@ -10,6 +10,9 @@ RESOLUTION = 2e-13
 _RELATIVE_ERROR = 2e-14
 
 
-def rounding(y: Array | float, resolution: float) -> Array:
-    """For each response, the largest residual that is only rounding error."""
-    return resolution + _RELATIVE_ERROR * np.abs(y)
+def rounding(y: Array | float, resolution: float, beta: Array | float = 0.0) -> Array:
+    """For each response, the largest residual that is only rounding error.
+
+    A small fitted value can be a difference of large terms, as beside a far row, so a plane `beta` adds its own.
+    """
+    return resolution + _RELATIVE_ERROR * (np.abs(y) + np.linalg.norm(beta))

@@ -7,13 +7,14 @@ from typing import Any
 import numpy as np
 
 from robfit.analysis.record import KINDS, Comparison, has_log_scale, without_rounding
+from robfit.core.parameters import respelt
 from robfit.errors import RobfitError, check_choice
 from robfit.report.document import Cell, Grid, Group, Section
 from robfit.report.estimates import controls, place_for, term_title
 from robfit.report.numbers import number
 from robfit.report.writers import console, files, html, latex, markdown, text
 from robfit.results.base import Errors, Result
-from robfit.results.terms import choose, respelt, term_columns
+from robfit.results.terms import choose, term_columns
 
 _FORMATS = {suffix: kind for suffix, kind in files.FORMATS.items() if kind not in ("csv", "json")}
 _PARTS = ("location", "scale", "shape")

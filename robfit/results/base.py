@@ -14,6 +14,7 @@ from robfit.errors import RobfitError, check_choice, check_level, suggestion, wh
 from robfit.frequentist.bootstrap import Bootstrap
 from robfit.inference.covariance import Covariance
 from robfit.numerics.arrays import Array
+from robfit.numerics.exact import rounding
 from robfit.numerics.linear import leverage, solve_positive
 from robfit.numerics.runtime import numerics, seed_or_new
 from robfit.results.contrasts import parse_contrast
@@ -164,7 +165,8 @@ class Result(ABC):
     @property
     def rounding(self) -> Array:
         """For each row, the largest residual that is only rounding error."""
-        return self.problem.coordinates.unit * self.problem.planes.rounding
+        planes, beta = self.problem.planes, self._theta[self.problem.likelihood.layout.location]
+        return self.problem.coordinates.unit * rounding(planes.y, planes.resolution, beta)
 
     def error_notes(self, errors: Errors | None = None) -> list[str]:
         """The notes on one kind of errors, such as why they are withheld."""

@@ -7,10 +7,9 @@ from itertools import permutations
 
 import numpy as np
 
-from robfit.core.parameters import Parameters
+from robfit.core.parameters import Parameters, respelt
 from robfit.errors import RobfitError, suggestion
 from robfit.numerics.arrays import Array
-from robfit.results.terms import respelt
 
 # An interaction of more parts has too many orders to list, and must be written in its own.
 _MOST_PERMUTED = 4
@@ -21,7 +20,7 @@ def parse_contrast(text: str | Mapping[str, float], parameters: Parameters) -> A
     size = len(parameters.names)
     unit = np.eye(size + 1)
     if isinstance(text, Mapping):
-        weights = sum((w * unit[_position(name, parameters)] for name, w in text.items()), 0 * unit[0])
+        weights = sum((w * unit[parameters.position(name, "the contrast")] for name, w in text.items()), 0 * unit[0])
     elif isinstance(text, str):
         weights = _read(text, parameters, unit)
     else:
@@ -31,10 +30,6 @@ def parse_contrast(text: str | Mapping[str, float], parameters: Parameters) -> A
     for j in np.flatnonzero((weights[:-1] != 0) & (parameters.power != 1)):
         raise RobfitError(f"a contrast combines coefficients, and {parameters.names[j]} is not one; see tidy()")
     return weights
-
-
-def _position(name: str, parameters: Parameters) -> int:
-    return parameters.position(respelt(name, parameters.names), "the contrast")
 
 
 def _pattern(name: str) -> str:

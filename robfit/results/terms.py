@@ -1,26 +1,12 @@
 """Terms of a formula and the coefficients that they stand for: a factor stands for its columns."""
 
-import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
+from robfit.core.parameters import respelt
 from robfit.design.build import Design
 from robfit.design.expressions import variables
 from robfit.errors import check_choice
-
-
-def respelt(name: Any, known: Iterable[str]) -> Any:
-    """The one known name that differs at most in spaces, backticks and the order of an interaction; else `name`."""
-    known = list(known)
-    if not isinstance(name, str) or name in known:
-        return name
-    matches = {other for other in known if _plain(other) == _plain(name)}
-    return matches.pop() if len(matches) == 1 else name
-
-
-def _plain(name: str) -> tuple[str, list[str]]:
-    part, _, term = re.sub(r"[\s`]", "", name).rpartition("|")
-    return part, sorted(term.split(":"))
 
 
 class TermColumns(Mapping[str, list[str]]):

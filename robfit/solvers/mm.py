@@ -124,10 +124,12 @@ def solve_mm(X: Array, y: Array, start: MM | None = None, resolution: float = RE
     # The scale's equation has no positive root once half of n - p rows or fewer are off the plane.
     while (plane := exact_plane(X, y, best.beta, (n + p + 1) // 2, resolution)) is None:
         beta = _exchange(X, y, best)
-        if beta is best.beta:
+        moved = best if beta is best.beta else _descend(X, y, beta, best.scale, S_TUNING)
+        # Once residuals are rounding error, an exchange can seem to gain and leave the scale as it was.
+        if not moved.scale < best.scale * (1 - _EQUAL_SCALES):
             final = _descend(X, y, best.beta, best.scale, M_TUNING)
             return MM(final.beta, best.scale, best.beta, best.converged and final.converged)
-        best = _descend(X, y, beta, best.scale, S_TUNING)
+        best = moved
     return MM(plane, 0.0, plane, True)
 
 

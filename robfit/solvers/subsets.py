@@ -219,7 +219,7 @@ def exact_plane(X: Array, y: Array, beta: Array, least: int, resolution: float) 
     r = y - X @ beta
     beta = beta + step_to(np.abs(r) <= np.partition(np.abs(r), least - 1)[least - 1], r)
     r = y - X @ beta
-    on = np.abs(r) <= rounding(y, resolution)
+    on = np.abs(r) <= rounding(y, resolution, beta)
     if np.count_nonzero(on) < least:
         return None
     return beta + step_to(on, r) if y[on].any() else np.zeros_like(beta)

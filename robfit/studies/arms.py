@@ -10,7 +10,8 @@ import numpy as np
 
 from robfit.analysis.record import KINDS
 from robfit.bayes.priors import resolve_priors
-from robfit.comparison import approaches, has_parameter
+from robfit.comparison import approaches
+from robfit.core.problem import Problem
 from robfit.errors import RobfitError, listing, suggestion
 from robfit.frequentist.bootstrap import Bootstrap
 from robfit.model import Model
@@ -111,9 +112,9 @@ def _own_truth(label: str, models: dict[str, Model], truths: _Truths, data: obje
     """The part of its truth that a model has terms for. Every other term must belong to a model that shares it."""
     problem, truth = models[label].bind(data), truths[label]
     sharing = [model for other, model in models.items() if other != label and truths[other] is truth]
-    own = {term: float(value) for term, value in truth.items() if has_parameter(problem, term)}
+    own = {term: float(value) for term, value in truth.items() if _has_parameter(problem, term)}
     for term in truth.keys() - own.keys():
-        if not (own and any(has_parameter(model.bind(data), term) for model in sharing)):
+        if not (own and any(_has_parameter(model.bind(data), term) for model in sharing)):
             problem.parameters.position(term, "truth")
     return own
 
@@ -134,3 +135,9 @@ def _refusals(model: Model, approach: str, kinds: Iterable[Errors], data: object
         except RobfitError as error:
             refused[kind] = str(error)
     return refused
+
+
+def _has_parameter(problem: Problem, name: str) -> bool:
+    """Whether a bound model has a parameter of this name, or of this "part|term"."""
+    table = problem.parameters
+    return name in table.names or name in map("{}|{}".format, table.parts, table.terms)

@@ -80,3 +80,13 @@ def test_mistakes_are_named(priors, message):
 def test_flat_priors_cannot_be_drawn_from():
     with pytest.raises(rf.RobfitError, match="priors='weak'"):
         rf.Model("y ~ x").sample_prior(DATA)
+
+
+def test_a_factor_stands_for_its_columns_in_any_spelling():
+    rng = np.random.default_rng(1)
+    data = {"x": rng.normal(size=60), "g": list("abc") * 20, "y": rng.normal(size=60)}
+    priors = {"g[T.c]": stats.norm(1, 1), "g": stats.norm(2, 1), "g : x": stats.norm(3, 1), "scale|g": stats.norm(4, 1)}
+    report = rf.compare("y ~ x * g", data, families=["normal"], scale="~ g", priors=priors, seed=1, ess=100)
+    medians = report.posteriors["normal"].priors["median"].dropna().to_dict()
+    expected = {"g[T.b]": 2, "g[T.c]": 1, "x:g[T.b]": 3, "x:g[T.c]": 3, "scale|g[T.b]": 4, "scale|g[T.c]": 4}
+    assert medians == pytest.approx(expected)

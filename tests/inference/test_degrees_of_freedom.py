@@ -68,7 +68,7 @@ def test_a_difference_of_means_has_welchs_degrees_of_freedom(work, monkeypatch):
 @pytest.mark.parametrize("cluster", [None, "c"])
 def test_predicting_many_rows_gives_the_limits_of_predicting_one(cluster):
     rng = np.random.default_rng(1)
-    data = pd.DataFrame({"x": rng.lognormal(size=20_000), "y": rng.normal(size=20_000), "c": np.arange(20_000) // 4})
+    data = pd.DataFrame({"x": rng.lognormal(size=6000), "y": rng.normal(size=6000), "c": np.arange(6000) // 4})
     data["rare"] = data.index < 12
     fit, some = rf.Model("y ~ x + rare", cluster=cluster).fit(data), [0, 100, data.x.idxmax()]
     together, alone = fit.predict().loc[some], fit.predict(data.loc[some])

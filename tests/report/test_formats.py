@@ -67,15 +67,16 @@ def test_small_numbers_are_never_zero(d):
     assert p_value(0.04341) == "0.0434"
 
 
-def test_a_fit_prints_its_clusters_and_df(d):
+def test_a_fit_prints_its_clusters(d):
     fit = rf.Model("y ~ x", cluster="g").fit(d)
-    assert "3 clusters, 2 df" in str(fit) and repr(fit) == "<Fit of 'y ~ x': normal, 9 rows>"
+    assert fit.describe_errors("CR1") == "CR1, 3 clusters, 2 df"
+    assert "CR3, 3 clusters" in str(fit) and repr(fit) == "<Fit of 'y ~ x': normal, 9 rows>"
 
 
 def test_the_printed_row_has_both_approaches_and_both_intervals(igg):
-    # R: the classical and HC3 limits.
+    # R: the classical limits, and HC3's on clubSandwich's degrees of freedom.
     line = next(line for line in str(igg).splitlines() if "0.695" in line and "[" in line)
-    assert re.fullmatch(r" +normal +0.695 +\[0.560, 0.830\] +\[0.544, 0.846\] +0.\d+( +\[.*?\]){2}", line)
+    assert re.fullmatch(r" +normal +0.695 +\[0.560, 0.830\] +\[0.543, 0.847\] +0.\d+( +\[.*?\]){2}", line)
 
 
 def test_everything_prints_within_100_columns(planted, stars, awkward, d):
