@@ -53,7 +53,8 @@ def _read(text: str, parameters: Parameters, unit: Array) -> Array:
         match node:
             case ast.Set(elts=[ast.Constant(value=str(name))]):
                 name = respelt(name, [*known, *parameters.dropped])
-                return unit[_position(name if name in parameters.dropped else known.get(name, name), parameters)]
+                meant = name if name in parameters.dropped else known.get(name, name)
+                return unit[parameters.position(meant, "the contrast")]
             case ast.Constant(value=int() | float() as number):
                 return number * unit[-1]
             case ast.UnaryOp(op=ast.USub() | ast.UAdd() as op):
