@@ -37,6 +37,19 @@ def test_the_median_of_a_rounded_response_can_jump():
     assert coverage(rf.Model("y ~ x", family="laplace"), rounded, 0, 60) > 0.93
 
 
+@pytest.mark.parametrize("formula", ["y ~ x + z", "y ~ x + z + g"])
+def test_it_can_still_jump_beside_other_terms(formula):
+    def make(rng):
+        return {
+            "x": np.arange(400) % 2,
+            "z": rng.normal(size=400),
+            "g": rng.choice(list("abcd"), 400),
+            "y": rng.poisson(3.6, 400),
+        }
+
+    assert coverage(rf.Model(formula, family="laplace"), make, 0, 80) > 0.9
+
+
 def test_a_median_far_from_any_jump_keeps_its_error():
     fit = rf.Model("y ~ x", family="laplace").fit(rounded(np.random.default_rng(1), centre=0, shift=1, sd=1.4))
     assert fit.params["x"] == pytest.approx(1) and fit.contrast("x").p_value[0] < 0.001

@@ -14,6 +14,11 @@ reference <- function(case) {
   result <- c(case, list(
     parameters = location_names(fit, rows), std_error = tests$SE, df = tests$df_Satt, p_value = tests$p_Satt
   ))
+  if (ncol(X) > 2 && !grepl("region", case$formula)) {
+    result$joint <- as.list(clubSandwich::Wald_test(
+      rescaled, clubSandwich::constrain_zero(2:3), vcov = "CR2", cluster = groups, test = "HTZ"
+    ))[c("Fstat", "df_denom", "p_val")]
+  }
   if (is.null(case$cluster)) {
     at_lag <- function(lag) unname(standard_errors(sandwich::NeweyWest(rescaled, lag = lag)))
     result$by_lag <- lapply(0:12, at_lag)

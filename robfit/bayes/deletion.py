@@ -19,6 +19,7 @@ from robfit.bayes.target import Target
 from robfit.core.problem import Problem
 from robfit.core.shortcuts import quickest
 from robfit.numerics.arrays import Array
+from robfit.numerics.tiles import draw_budget
 
 # The Monte Carlo error that a row's score aims for, and the most at which importance sampling is trusted.
 _WANTED_ERROR, MOST_ERROR = 0.014, 0.08
@@ -87,7 +88,9 @@ class Deletions:
         variance = 1 / np.float64(trial.efficiency) - 1
         if not variance < _MOST_DRAWS * MOST_ERROR**2:
             return None
-        count = np.clip(variance / error**2, len(trial.u), _MOST_DRAWS)
+        # On many rows draws are dear, and the other rows' errors are larger, so half the trusted error is enough.
+        affordable = draw_budget(target.likelihood.n, int(variance / (MOST_ERROR / 2) ** 2))
+        count = np.clip(min(variance / error**2, affordable), len(trial.u), _MOST_DRAWS)
         trial = Trial.run(target, trial.proposal, self.rng, int(count))
         return trial if trial.efficiency * (1 + len(trial.u) * MOST_ERROR**2) > 1 else None
 

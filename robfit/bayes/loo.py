@@ -76,7 +76,7 @@ def importance_loo(likelihood: Likelihood, theta: Array, relative_ess: float) ->
         least = log_density.min(axis=1)
         weight = np.exp(np.subtract(least[:, None], log_density, out=log_density), out=log_density)
         mean = weight.mean(axis=1)
-        lpd = least + np.log(np.mean(1 / weight, axis=1))
+        lpd = least + np.log(np.reciprocal(weight).mean(axis=1))
         return np.array([least - np.log(mean), lpd, _tail_shape(weight, relative_ess), mean])
 
     elpd, lpd, k, mean = likelihood.by_tile(unsmoothed, len(theta) // 4)

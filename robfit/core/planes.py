@@ -58,7 +58,11 @@ class Planes:
 
     @cached_property
     def exact(self) -> bool:
-        """Whether the formula fits every row exactly."""
+        """Whether the formula fits every row exactly. A few rows usually show that it does not."""
+        some = slice(None, None, len(self.y) // (10 * self.X.shape[1] + 100) or 1)
+        X, y = self.X[some], self.y[some]
+        if some.step > 100 and np.std(y - X @ least_squares(X.T, y)) > np.sqrt(self.resolution) * (1 + np.abs(y).max()):
+            return False
         return bool(self.holds(self.least_squares).all())
 
     @property

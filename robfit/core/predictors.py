@@ -35,7 +35,9 @@ class Linear(Predictor):
         return len(self.X)
 
     def value(self, coef: Array, mu: Any = None) -> Array:
-        value = coef @ self.X
+        # Later passes are quickest along the longer side, so that side is laid out contiguously.
+        many_draws = coef.ndim == 2 and len(coef) > 4 * self.X.shape[1]
+        value = (self.X.T @ coef.T).T if many_draws else coef @ self.X
         if self.offset is not None:
             value += self.offset
         return value

@@ -85,7 +85,7 @@ def quickest(likelihood: Likelihood, near: Array) -> LogSum:
     """The quickest way to a likelihood's totals. Most calls will be among values of `theta` such as `near`."""
     family, n = likelihood.family, likelihood.n
     if isinstance(family, CheckLoss):
-        size = np.abs(likelihood.fitted(np.median(near, axis=0)).z)
+        size = np.abs(likelihood.take(slice(None, None, 1 + n // 10_000)).fitted(np.median(near, axis=0)).z)
         width = np.quantile(size, RAMP * np.sqrt(likelihood.p / n)) + 1e-12
         likelihood = replace(likelihood, family=RampedCheckLoss(family.q, family.rate, width))
     if not likelihood.is_plain:

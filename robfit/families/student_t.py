@@ -76,7 +76,10 @@ class StudentT(ScaleMixture):
 
     def log_density(self, z: Array, *shape: Any) -> Array:
         nu = self._nu(shape)
-        return _log_peak(nu) - (nu + 1) / 2 * np.log1p(z * z / nu)
+        x = np.log1p(z * z * (1 / nu))
+        x *= -(nu + 1) / 2
+        x += _log_peak(nu)
+        return x
 
     def total(self, z: Array, *shape: Any) -> Array:
         nu = self._nu(shape)

@@ -80,19 +80,28 @@ class Covariance:
             own = contrasts[:, block].any(axis=1)
             if own.any():
                 df[own] = np.fmin(df[own], leverages.degrees_of_freedom(contrasts[own, block]))
-        if self.if_independent is not None:
-            df *= np.fmin(
-                quadratic_form(contrasts.T, self.if_independent) / quadratic_form(contrasts.T, self.matrix), 1
-            )
-        return np.maximum(df, 1)
+        return np.maximum(df * self._independent_share(contrasts), 1)
 
-    def joint_degrees_of_freedom(self, contrasts: Array) -> float:
-        """Those of an F test, whose statistic has the mean of its uncorrelated parts (Fai and Cornelius 1996)."""
-        contrasts = contrasts / self.std_errors(contrasts)[:, None]
-        df = self.degrees_of_freedom(np.linalg.eigh(self.of(contrasts))[1].T @ contrasts)
-        return float(
-            df.min() if df.min() <= 2 or np.ptp(df) == 0 or np.isinf(self.df) else 2 + 1 / np.mean(1 / (df - 2))
-        )
+    def f_test(self, contrasts: Array) -> tuple[float, float]:
+        """The factor on the Wald F statistic of these contrasts, and its denominator's degrees of freedom.
+
+        With leverages, they are those of Hotelling's T² (the HTZ test of Pustejovsky and Tipton 2018).
+        """
+        if not self.leverages:
+            return 1.0, self.df
+        q, df = len(contrasts), float(self.df)
+        for block, leverages in self.leverages:
+            own = contrasts[:, block].any(axis=1)
+            if own.any():
+                df = min(df, leverages.joint_degrees_of_freedom(contrasts[own, block]))
+        df = max(df * self._independent_share(contrasts).min(), q)
+        return (df - q + 1) / df, df - q + 1
+
+    def _independent_share(self, contrasts: Array) -> Array:
+        """The share of each variance that it would have without serial correlation."""
+        if self.if_independent is None:
+            return np.ones(len(contrasts))
+        return np.fmin(quadratic_form(contrasts.T, self.if_independent) / quadratic_form(contrasts.T, self.matrix), 1)
 
     def of(self, contrasts: Array) -> Array:
         """The covariance of ``contrasts @ theta``."""

@@ -48,6 +48,11 @@ class Leverages:
         along *= np.where(is_one(self.h), -1.0, factor - 1) / np.maximum(self.h, np.finfo(float).tiny)
         return linalg.solve_triangular(self.R, (self.Q * along) @ self.units, check_finite=False)
 
+    def _seen(self) -> tuple[Array, Array, sparse.csr_array]:
+        """The directions that leave a residual."""
+        seen = ~is_one(self.h)
+        return self.Q[:, seen], self.h[seen], self.units[seen]
+
     def degrees_of_freedom(self, contrasts: Array) -> Array:
         """Satterthwaite's for the unbiased sandwich of each contrast, if errors are alike (Bell and McCaffrey 2002).
 
@@ -56,8 +61,7 @@ class Leverages:
         """
         w = linalg.solve_triangular(self.R, contrasts.T, trans="T", check_finite=False)
         w /= np.linalg.norm(w, axis=0)
-        seen = ~is_one(self.h)
-        Q, h, units = self.Q[:, seen], self.h[seen], self.units[seen]
+        Q, h, units = self._seen()
         trace = np.einsum("ij,ij->j", Q @ Q.T @ w, w)
         if len(contrasts) * len(Q) * (len(h) + len(Q) * units.shape[1]) > EXACT_WORK:
             return trace**2 / _bound_on_square(Q, h, units, w, trace)
@@ -67,6 +71,26 @@ class Leverages:
             off_diagonal = np.sum((U @ U.T) ** 2) - np.sum(np.einsum("ij,ij->j", U, U) ** 2)
             squares.append(np.sum((a**2 @ units) ** 2) + max(off_diagonal, 0))
         return trace**2 / squares
+
+    def joint_degrees_of_freedom(self, contrasts: Array) -> float:
+        """Those of the Wishart law with the total variance of a joint sandwich (Pustejovsky and Tipton 2018).
+
+        For many contrasts on many units, only each unit's covariance with itself counts, raised as in the bound below.
+        """
+        Q, h, units = self._seen()
+        w = linalg.solve_triangular(self.R, contrasts.T, trans="T", check_finite=False)
+        a = linalg.orth(Q.T @ (w / np.linalg.norm(w, axis=0)))
+        p, q = len(Q), a.shape[1]
+        if units.shape[1] * (p * q) ** 2 > EXACT_WORK or (p * q) ** 2 > EXACT_WORK / 100:
+            squares = np.vecdot(a, a)
+            return q * (q + 1) / (2 * (squares @ units) @ (squares / (1 - h) @ units))
+        own = np.array([units.T @ (a * column[:, None]) for column in a.T])
+        U = np.array([(Q * (column / np.sqrt(1 - h))) @ units for column in a.T])
+        itself, T = np.einsum("sag,tag->sgt", U, U), np.tensordot(U, U, (2, 2))
+        variance = np.sum(T**2) + np.sum(T * T.transpose(2, 1, 0, 3))
+        for sign, blocks in ((1, own), (-1, itself)):
+            variance += sign * (np.sum(np.einsum("sgs->g", blocks) ** 2) + np.sum(blocks**2))
+        return q * (q + 1) / variance
 
 
 def _bound_on_square(Q: Array, h: Array, units: sparse.csr_array, w: Array, trace: Array) -> Array:

@@ -195,8 +195,8 @@ class Result(ABC):
         if solved is None or len(rows) > covariance.df:
             why = " ".join(covariance.notes) or "There are too few clusters, or the errors are withheld."
             raise RobfitError(f"these errors give no joint covariance for {len(rows)} coefficients. {why}")
-        statistic, df = float(distance @ solved / len(rows)), len(rows)
-        denominator = covariance.joint_degrees_of_freedom(contrasts)
+        factor, denominator = covariance.f_test(contrasts)
+        statistic, df = float(factor * distance @ solved / len(rows)), len(rows)
         p_value = special.fdtrc(df, min(denominator, 1e12), statistic)
         return {"statistic": statistic, "df": df, "df_denominator": denominator, "p_value": float(p_value)}
 

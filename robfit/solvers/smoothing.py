@@ -67,15 +67,18 @@ def approximate_quantile(
     rows, weight = _sample(length, size)
     part = take_rows(X, rows)
     beta = beta + _newton(part, y[rows] - part @ beta, q, length[rows], weight[None], extra=int(_PILOT_SHARE * size))[0]
-    error = length
+    error, r = length, y - X @ beta
     for _ in range(_MOST_REFINEMENTS):
-        step, settled = refine(X, y - X @ beta, q, length, error, once, 2 * size)
+        step, settled = refine(X, r, q, length, error, once, 2 * size)
         beta = beta + step[0]
         if settled:
             break
         # Where the spread varies, the plane is least certain at the rows where it has just moved most.
-        moved = np.abs(X @ step[0])
-        error = moved * (length.sum() / moved.sum()) + _DEFENSIVE_SHARE * length
+        moved = X @ step[0]
+        r -= moved
+        error = np.abs(moved, out=moved)
+        error *= length.sum() / error.sum()
+        error += _DEFENSIVE_SHARE * length
     return beta
 
 
@@ -89,15 +92,17 @@ def refine(X: Array, r: Array, q: float, length: Array, error: Array, counts: Ar
     n = len(r)
     if n <= 2 * size:
         return _newton(X, r, q, length, counts), True
-    distance = np.abs(r) / error
+    distance = np.abs(r)
+    distance /= error
     band = max(_quantile(distance[:: n // _ENOUGH_ROWS + 1], size / (2 * n)), RESOLUTION)
-    chance = band / np.maximum(distance, band, out=distance)
+    chance = np.divide(band, np.maximum(distance, band, out=distance), out=distance)
     # The chance falls as the cube of the distance, so that most of the sample lies near the band.
     chance *= chance * chance
     chance += length * (_DEFENSIVE_SHARE * size / length.sum())
     rows, weight = _sample(chance, min(int(chance.sum()) + 1, 2 * size))
     near, weights = take_rows(X, rows), counts.take(rows, axis=1) * weight
-    slope = np.sign(r) + (2 * q - 1)
+    slope = np.sign(r)
+    slope += 2 * q - 1
     linear = (counts * slope) @ X - (weights * slope[rows]) @ near
     steps = _newton(near, r[rows], q, length[rows], weights, linear)
     moved = np.abs(steps @ near.T / error[rows]).max()

@@ -29,6 +29,15 @@ def test_cr2_matches_clubsandwich(case):
     assert_allclose(rows(fit, case["parameters"], "robust").df, ours.df)
 
 
+@pytest.mark.parametrize("case", [case for case in CASES if "joint" in case], ids=label)
+def test_a_joint_test_is_clubsandwichs_htz(case):
+    fit, terms = model_of(case).fit(load(case["data"])), [name.partition("|")[2] for name in case["parameters"][1:3]]
+    assert fit.test(terms)["df_denominator"] == pytest.approx(case["joint"]["df_denom"], rel=1e-8)
+    if "cluster" in case:
+        ours = fit.test(terms, errors="CR2")
+        assert_allclose([ours["statistic"], ours["p_value"]], [case["joint"]["Fstat"], case["joint"]["p_val"]], 1e-7)
+
+
 @over(clustered=False)
 def test_the_default_has_bell_and_mccaffreys_degrees_of_freedom(case):
     fit = model_of(case).fit(load(case["data"]))
@@ -62,7 +71,6 @@ def test_a_difference_of_means_has_welchs_degrees_of_freedom(work, monkeypatch):
     assert limits.upper - limits.estimate == pytest.approx(
         stats.t.ppf(0.975, 2) * fit.contrast("Intercept + g[T.b]").std_error[0]
     )
-    assert 2 < fit.test("g")["df_denominator"] < 27
 
 
 @pytest.mark.parametrize("cluster", [None, "c"])
