@@ -77,3 +77,12 @@ def test_the_floor_on_nu_yields_to_gross_outliers(design):
 def test_the_floor_on_nu_holds_on_clean_data():
     fits = [rf.Model("y ~ X", family="student_t").fit(small(seed, 32, 11, 0)) for seed in range(25)]
     assert min(fit.mle["nu"] for fit in fits) >= 8 * 11 / 21 - 1e-9
+
+
+def test_a_posterior_allows_for_noisy_rows_of_high_leverage():
+    rng, model = np.random.default_rng(1), rf.Model("y ~ x", family="student_t")
+    xs = rng.lognormal(size=(20, 400))
+    posteriors = (model.sample({"x": x, "y": x * rng.normal(size=400)}, seed=1, ess=400) for x in xs)
+    errors = [posterior.contrast("x", "robust").std_error[0] for posterior in posteriors]
+    # Over many such data sets the posterior mean has an SD of 0.175, which most of their errors must reach.
+    assert 0.175 < np.median(errors) < 0.35

@@ -17,7 +17,7 @@ from robfit.core.expansion import Expansion
 from robfit.core.likelihood import Likelihood
 from robfit.core.problem import Problem
 from robfit.inference.covariance import Covariance, dominances, sandwich
-from robfit.inference.curvature import capped
+from robfit.inference.curvature import capped, widening
 from robfit.numerics.arrays import Array
 from robfit.numerics.linear import is_one, orthonormal
 from robfit.numerics.tiles import draw_budget
@@ -76,6 +76,11 @@ def jackknife_covariance(problem: Problem, draws: Draws, target: Target) -> Cova
             influences[:, dominant.rows] = 0
             weight[dominant.rows] *= 1 / dominant.leverage - 1
     precision, spread = prior_precision(problem, draws, space), jacobian @ np.cov(u.T) @ jacobian.T
+    if not likelihood.family.convex:
+        # The posterior averages the curvature over each fitted value, but only as far as its one spread implies.
+        beta, X = local.layout.location, local.X / local.at.s
+        wider = widening(local.moved, local.at.z, X, capped(local.weight), precision[beta, beta])
+        influences[beta] = wider @ influences[beta]
     covariance = sandwich(problem, local, influences, weight, "robust", precision)
     method = "jackknife" if problem.design.cluster is None else "cluster jackknife"
     return replace(covariance, matrix=covariance.matrix + from_deletions + spread @ precision @ spread, method=method)

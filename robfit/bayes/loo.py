@@ -74,8 +74,9 @@ def importance_loo(likelihood: Likelihood, theta: Array, relative_ess: float) ->
     def unsmoothed(part: Likelihood) -> Array:
         log_density = np.ascontiguousarray(part.pointwise(theta).T)
         least = log_density.min(axis=1)
-        weight = np.exp(np.subtract(least[:, None], log_density, out=log_density), out=log_density)
-        mean = weight.mean(axis=1)
+        # Weights that need no smoothing are all near one, so single precision keeps seven digits of their means.
+        weight = np.subtract(least[:, None], log_density, out=np.empty(log_density.shape, np.float32))
+        mean = np.exp(weight, out=weight).mean(axis=1).astype(float)
         lpd = least + np.log(np.reciprocal(weight).mean(axis=1))
         return np.array([least - np.log(mean), lpd, _tail_shape(weight, relative_ess), mean])
 

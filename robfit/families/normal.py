@@ -21,7 +21,10 @@ class Normal(Family):
     quadratic = convex = True
 
     def log_density(self, z: Array, *shape: Any) -> Array:
-        return LOG_PEAK - 0.5 * z * z
+        x = -0.5 * z
+        x *= z
+        x += LOG_PEAK
+        return x
 
     def total(self, z: Array, *shape: Any) -> Array:
         return z.shape[-1] * LOG_PEAK - 0.5 * np.vecdot(z, z)[..., None]

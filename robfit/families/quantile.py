@@ -26,7 +26,10 @@ class CheckLoss(Family):
         return np.log(self.rate * self.q * (1 - self.q))
 
     def log_density(self, z: Array, *shape: Any) -> Array:
-        return self._log_peak - self.rate * (0.5 * np.abs(z) + (self.q - 0.5) * z)
+        x = CheckLoss.slope(self, z)
+        x *= z
+        x += self._log_peak
+        return x
 
     def total(self, z: Array, *shape: Any) -> Array:
         lean = (self.q - 0.5) * z.sum(axis=-1, keepdims=True) if self.q != 0.5 else 0.0

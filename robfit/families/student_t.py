@@ -76,7 +76,10 @@ class StudentT(ScaleMixture):
 
     def log_density(self, z: Array, *shape: Any) -> Array:
         nu = self._nu(shape)
-        x = np.log1p(z * z * (1 / nu))
+        # LOO's time is that of making large arrays, so this works in one.
+        x = np.asarray(z / nu)
+        x *= z
+        np.log1p(x, out=x)
         x *= -(nu + 1) / 2
         x += _log_peak(nu)
         return x

@@ -49,7 +49,7 @@ def fitted_errors(z: Array, X: Array, weight: Array) -> Array:
 
 def is_sharp(log_density: Height, peak_curvature: float, error: Array) -> bool:
     """Whether the density's peak is much narrower than the typical uncertainty in a fitted value."""
-    averaged = _averaged(log_density, np.zeros(1), np.median(error, keepdims=True))[1]
+    averaged = _averaged(log_density, np.zeros(1), np.median(error, keepdims=True), sharp=True)[1]
     return bool(peak_curvature > SHARP_PEAK * averaged[0])
 
 
@@ -59,22 +59,27 @@ def smoothed(height: Height, z: Array, X: Array, weight: Array, *, sharp: bool, 
     A first pass takes all rows to have one spread. The second widens the average wherever the sandwich from the
     first shows more uncertainty. Further passes need not settle.
     """
-
-    def averaged(error: Array, widening: Array | float) -> tuple[Array, Array]:
-        narrowing = np.minimum(NARROWING, MOST_NARROWING * CURVATURE_REACH * error)
-        return _averaged(height, z, error, 0.0 if sharp else widening - narrowing)
-
     error = fitted_errors(z, X, weight)
-    slope, curvature = averaged(error, 0.0)
+    slope, curvature = _averaged(height, z, error, sharp)
     influence = np.linalg.inv(floored(gram(X, curvature), X, weight)) @ X * slope
     robust = np.fmax(error, np.sqrt(quadratic_form(X, influence @ influence.T)))
-    return averaged(robust, np.clip(WIDENING * (robust - NOISY * error), 0, MOST_WIDENING) if rejects else 0.0)
+    wider = np.clip(WIDENING * (robust - NOISY * error), 0, MOST_WIDENING) if rejects else 0.0
+    return _averaged(height, z, robust, sharp, wider)
 
 
-def _averaged(height: Height, z: Array, error: Array, widening: Array | float = 0.0) -> tuple[Array, Array]:
+def widening(height: Height, z: Array, X: Array, weight: Array, prior: Array) -> Array:
+    """The matrix by which the second pass enlarges the coefficients' influence, for a loss that rejects rows."""
+    narrow = _averaged(height, z, fitted_errors(z, X, weight), sharp=False)[1]
+    wide = smoothed(height, z, X, weight, sharp=False, rejects=True)[1]
+    return np.linalg.solve(floored(gram(X, wide), X, weight) + prior, floored(gram(X, narrow), X, weight) + prior)
+
+
+def _averaged(height: Height, z: Array, error: Array, sharp: bool, wider: Array | float = 0.0) -> tuple[Array, Array]:
     """Differences of the log density, which are exactly its derivatives averaged under the two kernels."""
     error = np.maximum(error, LEAST_WIDTH * (1 + np.abs(z)))
-    near, far = SLOPE_REACH * error, CURVATURE_REACH * error + widening
+    near, far = SLOPE_REACH * error, CURVATURE_REACH * error
+    if not sharp:
+        far = far - np.minimum(NARROWING, MOST_NARROWING * far) + wider
     slope = (height(near) - height(-near)) / (2 * near)
     curvature = (2 * height(0 * far) - height(far) - height(-far)) / far**2
     return slope, curvature
