@@ -24,6 +24,8 @@ class Outliers(NamedTuple):
 
     found: bool
     p_value: float
+    #: Whether a curve was found, and leaves some of these rows flagged.
+    survive_curve: bool
 
 
 class FewClusters(NamedTuple):
@@ -65,12 +67,13 @@ def run_checks(comparison: Comparison) -> Checks:
     pile, flagged = pile_up(screening.start.design.y), len(screening.rows) > 0
     # The errors of a response with two values have no shape or scale of their own.
     patterns = Patterns() if pile.two_values else comparison.patterns
+    survive = patterns.curved is not None and len(patterns.on_curve) < len(screening.rows)
     return Checks(
         patterns.curvature,
         patterns.skew,
         None if pile.two_values else scale(comparison),
         None if pile.two_values else tails(comparison),
-        Outliers(flagged, screening.p_value.min() if flagged else np.nan),
+        Outliers(flagged, screening.p_value.min() if flagged else np.nan, survive),
         patterns.serial,
         pile,
         _few_clusters(comparison),

@@ -19,6 +19,8 @@ ADDED = 2
 _MATERIAL = 0.1
 # With fewer rows for each coefficient the fitted values hold their own errors, and are no fixed predictor.
 _ROWS_PER_COEFFICIENT = 10
+# Under this many rows, one power stands in for a spline that would leave too few degrees of freedom.
+_FEW_ROWS = 30
 
 
 class Axis(NamedTuple):
@@ -71,6 +73,11 @@ def spline(axis: Axis) -> Array:
     return natural_spline(*_with_knots(axis.x, axis.width + ADDED), intercept=False).T
 
 
+def _next_power(axis: Axis) -> Array:
+    """The one column that is tested on few rows: the square, for a predictor that enters as a line."""
+    return ((axis.x - axis.x.mean()) / np.ptp(axis.x))[None] ** (axis.width + 1)
+
+
 def free_curve(axis: Axis) -> Array:
     """Columns that follow nearly any smooth curve: a cubic spline, and the logarithm of a positive predictor."""
     x, knots = _with_knots(axis.x, axis.width + ADDED + 1)
@@ -107,7 +114,10 @@ def curvature(sample: Sample, fit: Working, axes: list[Axis], correlation: float
 
 def _test(sample: Sample, fit: Working, axis: Axis, correlation: float) -> tuple[float, float, Axis] | None:
     """The p-value and size of a bend, from the regression of Huber's scores on the spline, with HC3 errors."""
-    Q, added, scores = fit.Q, spline(axis) / fit.scale, fit.scores
+    n = len(sample.rows) + sample.flagged
+    few = n < _FEW_ROWS and fit.df - ADDED < FEWEST_DF
+    columns = _next_power(axis) if few else spline(axis)
+    Q, added, scores = fit.Q, columns / fit.scale, fit.scores
     if correlation:
         # Cochrane and Orcutt's differences.
         Q, added, scores = (a[..., 1:] - correlation * a[..., :-1] for a in (Q, added, scores))
@@ -116,9 +126,10 @@ def _test(sample: Sample, fit: Working, axis: Axis, correlation: float) -> tuple
     scores = scores - (Q @ scores) @ Q
     effect, count = U @ scores, len(U)
     leverage = np.sum(Q**2, axis=0) + np.sum(U**2, axis=0)
-    left_out = np.nan_to_num((scores - effect @ U) / (1 - leverage), posinf=0, neginf=0)
+    residual = scores - effect @ U
+    left_out = np.nan_to_num(residual / (1 - leverage), posinf=0, neginf=0)
     df = fit.df - count
-    if not count or df < FEWEST_DF:
+    if not count or (df < FEWEST_DF and not few):
         return None
     influence = by_cluster(U * left_out, sample.cluster)
     # So few clusters give no covariance, and the rows are then the only evidence.
@@ -131,7 +142,7 @@ def _test(sample: Sample, fit: Working, axis: Axis, correlation: float) -> tuple
     # Hotelling's T², as the variance comes from few clusters if there are any.
     statistic = effect @ solved / count * (units - count) / units
     # A sandwich is noisy, and too often small by chance, so the classical F must agree.
-    classical = effect @ effect / count / ((scores @ scores - effect @ effect) / df)
+    classical = effect @ effect / count / (residual @ residual / df)
     p_value = special.fdtrc(count, min(df, units - count), min(statistic, classical))
     return float(p_value), float(np.linalg.norm(effect) / np.linalg.norm(scores)), axis
 

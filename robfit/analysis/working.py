@@ -40,6 +40,8 @@ class Sample(NamedTuple):
     #: The square roots of the precision weights.
     root: Array
     cluster: Array | None
+    #: How many other rows there are.
+    flagged: int = 0
 
     @property
     def response(self) -> Array:
@@ -76,7 +78,8 @@ def unflagged(screening: Screening) -> Sample | None:
     X /= np.maximum(np.abs(X).max(axis=1, keepdims=True), np.finfo(float).tiny)
     root = np.ones(len(rows)) if design.weights is None else np.sqrt(design.weights[rows] / design.weights.max())
     cluster = None if design.cluster is None else design.cluster[rows]
-    return Sample(rows, X, residual / unit, (design.net_response[rows] - residual) / unit, unit, root, cluster)
+    fitted = (design.net_response[rows] - residual) / unit
+    return Sample(rows, X, residual / unit, fitted, unit, root, cluster, len(screening.rows))
 
 
 def working_fit(sample: Sample, Z: Array, extra: Array | None = None) -> Working:

@@ -108,10 +108,20 @@ class _Writer:
             among = " among the rows that are not flagged" if self.checks.outliers.found else ""
             claim = f"The scale varies{among}, by Glejser's test"
         persists = self.curved and self.curved.constant_scale < LEVEL
-        if cause := self._causes("pile_up") if persists else self._causes("pile_up", "curvature"):
+        survive = self.checks.outliers.survive_curve
+        if cause := self._causes("pile_up") if persists or survive else self._causes("pile_up", "curvature"):
             return f"{claim}. That may come from {cause}, so deal with that first."
+        if survive and not persists:
+            if scale.borne_out:
+                return f"{claim}. That may be the work of the flagged rows, so deal with those first."
+            return f"{claim}. Look again once the flagged rows and the curve are dealt with."
         if all(not has_sigma(r) for _, r in self.comparison.results if r.model.family.is_likelihood) and label:
             return f"{claim}."
+        if self.checks.serial and self.checks.serial.found:
+            return (
+                f"{claim}. HAC intervals allow for that as well as for the serial correlation; "
+                f"{self._scale_option()} allows only for the scale."
+            )
         return f"{claim}. Quote robust intervals, or give the models {self._scale_option()}."
 
     def _changes(self, scale: Scale) -> str:
@@ -183,7 +193,7 @@ class _Writer:
                 what = f"One row is a {kind}" if len(rows) == 1 else f"{len(rows):,} rows are {kind}s"
                 sentences.append(f"{what}{self._under()}: {self.design.name_rows(rows)}.")
         if self.curved:
-            sentences.append("The curve does not account for that.")
+            sentences.append("The curve in the residuals does not account for that.")
         if not self.standing.all():
             sentences.append(self._excused("the curve", screening.rows[~self.standing]))
         remedy = 'Check the data there; family "student_t" gives such rows little weight.'

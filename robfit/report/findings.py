@@ -2,10 +2,12 @@
 
 from collections.abc import Iterator, Mapping
 
-from robfit.analysis.checks import run_checks
+from robfit.analysis.checks import Checks, run_checks
+from robfit.analysis.coefficients import coefficient_rows, unfit_to_quote
 from robfit.analysis.differences import depends_on_prior
 from robfit.analysis.ranking import Lead, RankedGroup, lead
 from robfit.analysis.record import Comparison
+from robfit.analysis.sole_rows import sole_rows
 from robfit.errors import listing
 from robfit.report.checks import check_table
 from robfit.report.coefficients import coefficient_findings
@@ -23,16 +25,39 @@ def findings(comparison: Comparison) -> list[str]:
     checks = run_checks(comparison)
     table = check_table(comparison, checks)
     found, detail = table.found.to_dict(), table.detail.to_dict()
+    first = ["outliers"] if _outliers_lead(checks) else []
+    # Rows that survive the curve part the models by themselves, so that is not put down to the curve.
+    causes = checks._replace(curvature=None) if checks.outliers.survive_curve else checks
     return [
         *_unsettled(comparison),
-        *(detail[name] for name in _ROOT_CAUSES if found.get(name)),
+        *(detail[name] for name in (*first, *_ROOT_CAUSES) if found.get(name)),
+        *_unchecked(comparison),
         *_collapsed(comparison),
         *_best(comparison, tied=checks.pile_up.found),
-        *coefficient_findings(comparison, checks),
-        *(detail[name] for name in _ERRORS if name in detail),
+        *coefficient_findings(comparison, causes),
+        *(detail[name] for name in _ERRORS if name in detail and name not in first),
         *_priors(comparison),
         *_weights(comparison),
     ]
+
+
+def _outliers_lead(checks: Checks) -> bool:
+    """Whether there is a curve, and flagged rows that neither it nor a pile-up or skew can excuse."""
+    excused = checks.pile_up.found or (checks.skew is not None and checks.skew.found)
+    return checks.outliers.survive_curve and not excused
+
+
+def _unchecked(comparison: Comparison) -> Iterator[str]:
+    design = comparison.screening.start.design
+    unfit = unfit_to_quote([design], asked=comparison.terms is not None)
+    rows, terms = sole_rows(design, set(coefficient_rows(comparison).term) - set(unfit))
+    if terms:
+        named = listing(terms, most=_MOST_TERMS)
+        subject = f"coefficient of {named} rests" if len(terms) == 1 else f"coefficients of {named} rest"
+        yield (
+            f"The {subject} on {design.name_rows(rows)}, of leverage one. Every fit passes through such a row, "
+            "so it cannot be flagged, however wrong it is. Check the data there."
+        )
 
 
 def _unsettled(comparison: Comparison) -> Iterator[str]:

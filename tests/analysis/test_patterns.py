@@ -165,6 +165,18 @@ def test_few_rows_are_not_tested():
     assert patterns_of({"x": range(9), "y": np.arange(9.0) ** 2}).curvature is None
 
 
+@pytest.mark.parametrize("n", [10, 11, 12])
+@pytest.mark.parametrize("noise", [0, 0.3])
+def test_a_short_sorted_parabola_is_a_curve_and_no_serial_correlation(n, noise):
+    x = np.arange(n) + 4.0
+    assert named({"x": x, "y": (x - 11) ** 2 + noise * normal(np.random.default_rng(1), x)}) == {"curvature"}
+
+
+def test_short_lines_are_seldom_curves():
+    rng, make = np.random.default_rng(1), around(np.positive, normal, 10)
+    assert sum("curvature" in named(make(rng)) for _ in range(40)) <= 2
+
+
 def test_a_curve_does_not_excuse_a_remote_row():
     data = around(lambda x: 0.2 * x**2, normal)(np.random.default_rng(1))
     data["x"][0], data["y"][0] = 40, -200

@@ -56,7 +56,15 @@ def test_a_curve_comes_first_and_qualifies_the_rest():
 
 def test_a_curve_does_not_excuse_gross_outliers():
     report = rf.compare("calls ~ year", rf.datasets.load("phones"), only="frequentist")
-    assert "curvature" in found(report) and "6 rows are vertical outliers" in said(report)
+    assert "curvature" in found(report) and report.findings[0].startswith("6 rows are vertical outliers")
+    assert report.findings[1].startswith("The residuals curve") and said(report).count("vertical outliers") == 1
+    assert not re.search("average over the curve|come from the curve", said(report))
+    assert "the work of the flagged rows" in report.checks().detail["scale"]
+
+
+def test_anscombes_parabola_is_a_curve():
+    x, y = [10, 8, 13, 9, 11, 14, 6, 4, 12, 7, 5], [9.14, 8.14, 8.74, 8.77, 9.26, 8.1, 6.13, 3.1, 9.13, 7.26, 4.74]
+    assert found(fitted(y, columns={"x": x})) == {"curvature"}
 
 
 @pytest.mark.parametrize(
@@ -92,6 +100,12 @@ def test_skew_makes_two_questions_and_qualifies_the_rest():
 def test_serial_correlation_points_to_hac():
     report = fitted(signal.lfilter([1], [1, -0.7], NOISE), columns={"x": np.arange(400)})
     assert "serial correlation" in report.findings[0] and 'errors="HAC"' in report.findings[0]
+
+
+def test_under_serial_correlation_a_varying_scale_points_to_hac_too():
+    report = fitted(np.linspace(1, 4, 400) * signal.lfilter([1], [1, -0.7], NOISE), columns={"x": np.arange(400)})
+    assert {"serial", "scale"} <= found(report) and "HAC" in report.checks().detail["scale"]
+    assert "Quote robust" not in said(report)
 
 
 def test_a_pile_up_comes_first_with_a_quantile_clear_of_it():

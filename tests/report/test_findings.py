@@ -60,6 +60,19 @@ def test_the_giants_are_leverage_rows(stars):
     assert stars.outliers().kind.to_dict() == dict.fromkeys([10, 19, 29, 33], "leverage")
 
 
+def test_a_slope_that_rests_on_one_row_is_a_finding():
+    # Anscombe's fourth set.
+    data = {"x": [8] * 7 + [19] + [8] * 3, "y": [6.58, 5.76, 7.71, 8.84, 8.47, 7.04, 5.25, 12.5, 5.56, 7.91, 6.89]}
+    assert rf.compare("y ~ x", data, only="frequentist").findings[0].startswith("The coefficient of x rests on row 7")
+
+
+def test_a_row_of_leverage_one_is_named_only_for_the_coefficients_that_need_it():
+    x, y = np.random.default_rng(1).normal(size=(2, 20))
+    data, options = {"x": 1e6 + x, "y": y, "z": np.eye(20)[3]}, {"families": ["normal"], "only": "frequentist"}
+    assert "The coefficient of z rests on row 3" in said(rf.compare("y ~ x + z", data, **options))
+    assert "leverage one" not in said(rf.compare("y ~ x + z", data, terms=["x"], **options))
+
+
 def test_the_mistyped_row_of_davis_is_flagged():
     report = rf.compare("repwt ~ weight", rf.datasets.load("davis"), families=["mm"])
     assert report.outliers().kind[11] == "leverage"
