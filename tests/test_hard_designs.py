@@ -86,3 +86,13 @@ def test_a_posterior_allows_for_noisy_rows_of_high_leverage():
     errors = [posterior.contrast("x", "robust").std_error[0] for posterior in posteriors]
     # Over many such data sets the posterior mean has an SD of 0.175, which most of their errors must reach.
     assert 0.175 < np.median(errors) < 0.35
+
+
+@pytest.mark.parametrize("family", ["student_t", "mm"])
+def test_easy_designs_do_not_pay_for_the_hard_ones(family):
+    rng, model = np.random.default_rng(1), rf.Model("y ~ x + X", family=family)
+    tables = (
+        {"X": rng.normal(size=(100, 4)), "x": rng.normal(size=100), "y": rng.standard_t(3, 100)} for _ in range(40)
+    )
+    ratios = [np.diag(fit.vcov()) / np.diag(fit.vcov("HC3")) for fit in map(model.fit, tables)]
+    assert np.sqrt(np.median(ratios)) < 1.06
