@@ -88,7 +88,7 @@ def _few_clusters(comparison: Comparison) -> FewClusters | None:
     clusters = min(int(codes.max()) + 1 for codes in clustered.values())
     df, term, rows = clusters - 1.0, "", coefficient_rows(comparison)
     rows = rows[rows.model == next(iter(clustered))]
-    if "df" in rows and rows.df.notna().any():
+    if rows.df.notna().any():
         df, term = rows.df.min(), rows.term[rows.df.idxmin()]
     return FewClusters(bool(clusters < _FEW_CLUSTERS or df < _FEW_DF), clusters, df, term)
 

@@ -168,8 +168,7 @@ def _test_rows(data: _Regression, kept: Array, may_vary: bool) -> _Tests:
     used = kept & data.untied
     df = used.sum() - p
     error, h = _residuals(data.Q, data.r, kept), leverage(data.Q, kept)
-    # The fit spreads the rounding error of its largest row over all of them.
-    off_plane = (np.abs(error) > data.rounding[kept].max()) & (h < _UNDETERMINED)
+    off_plane = (np.abs(error) > data.rounding) & (h < _UNDETERMINED)
     # An exact fit has no scale to divide by, and any row off it is infinitely far.
     if not off_plane[used].any():
         return _Tests(error, np.where(off_plane, error * np.inf, 0), np.where(off_plane, 0.0, 1.0))

@@ -102,10 +102,8 @@ def scale_terms(result: Result) -> pd.DataFrame:
     # Without an intercept, the terms measure the scale's size and not its change.
     if not (rows.term == "Intercept").any():
         return slopes[:0]
-    design = result.design
-    df = len(design.y) - len(slopes) - 1 if design.cluster is None else design.cluster.max()
     t = (slopes.estimate / slopes.std_error).abs()
-    return slopes.assign(p_value=np.minimum(1, 2 * len(slopes) * special.stdtr(slopes.get("df", df), -t)))
+    return slopes.assign(p_value=np.minimum(1, 2 * len(slopes) * special.stdtr(slopes.df, -t)))
 
 
 def tails(comparison: Comparison) -> Tails | None:

@@ -40,8 +40,6 @@ _EQUAL_SCALES = 1e-10
 _LEAST_LEVERAGE = 0.02
 # Each move costs a pass over all rows, and a far cluster can hold thousands of such rows. This is for p + 3 columns.
 _MOVES_PER_COLUMN = 6
-# A move must gain this share of one row's loss, or it could swap rows of equal merit for ever.
-_LEAST_GAIN = 1e-3
 # A longer Newton step, in scales, might leave the basin that reweighting would keep to.
 _TRUST_RADIUS = 0.1
 # A Newton step that is refused has cost a Gram matrix, so the next is tried this many steps later.
@@ -169,7 +167,7 @@ def _exchange(X: Array, y: Array, fit: MM) -> Array:
         step = direction * (z[row] / (X[row] @ direction))
         moved = z - X @ step
         moved_loss = bisquare_rho(moved, S_TUNING).sum()
-        if moved_loss < loss - _LEAST_GAIN:
+        if moved_loss < loss:
             beta, z, loss = beta + fit.scale * step, moved, moved_loss
     return beta
 

@@ -40,10 +40,10 @@ def test_no_number_stands_for_estimates_more_than_a_quarter_away():
     assert round_value(pd.Series([0.7, 1.3]), 0) is None
 
 
-def varies(t_values, cluster=None):
-    """Whether any of these t statistics of a scale's terms, on 1,000 rows, has an adjusted p-value under 0.01."""
+def varies(t_values, df=1000):
+    """Whether any of these t statistics of a scale's terms has an adjusted p-value under 0.01."""
     table = pd.DataFrame({"part": "scale", "term": list(t_values), "estimate": t_values.values(), "std_error": 1.0})
-    result = SimpleNamespace(tidy=lambda errors: table, design=SimpleNamespace(y=np.zeros(1000), cluster=cluster))
+    result = SimpleNamespace(tidy=lambda errors: table.assign(df=df))
     return any(row.p_value < 0.01 for row in scale_terms(result).itertuples())
 
 
@@ -53,11 +53,10 @@ def test_a_scale_term_is_tested_among_its_fellows():
     assert not varies({"Intercept": 0, "a": 2.7, "b": 0})
 
 
-def test_a_scale_term_has_the_df_of_the_clusters():
+def test_a_scale_term_has_its_own_degrees_of_freedom():
     # On 4 degrees of freedom, p = 0.01 is at t = 4.604.
-    cluster = np.arange(1000) % 5
-    assert varies({"Intercept": 0, "a": 4.7}, cluster)
-    assert not varies({"Intercept": 0, "a": 4.5}, cluster)
+    assert varies({"Intercept": 0, "a": 4.7}, df=4)
+    assert not varies({"Intercept": 0, "a": 4.5}, df=4)
 
 
 def test_a_scale_without_an_intercept_shows_no_trend():

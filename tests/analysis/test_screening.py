@@ -244,3 +244,14 @@ def test_an_exact_fit_cannot_flag_both_rows_of_a_level():
     for _ in range(20):
         X = with_group(rng, np.arange(14) < 2)
         assert screening(X, 0.3 * X[:, 0] + X[:, 1] * noise(rng, X)).rows.size < 2
+
+
+@pytest.mark.parametrize("far", [1.0, 1e5])
+def test_rows_off_an_exact_fit_are_flagged_however_near(far):
+    rng = np.random.default_rng(1)
+    for _ in range(10):
+        X = uniform(rng, 14)
+        X[0] *= far
+        y = 1 + 0.3 * X[:, 0] + 1e-3 * (np.arange(14) == 5)
+        found = screening(X, y)
+        assert found.rows.tolist() == [5] and found.z.tolist() == [np.inf]

@@ -4,7 +4,7 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 from robfit.solvers.lad import solve_quantile
-from robfit.solvers.smoothing import approximate_quantile
+from robfit.solvers.smoothing import approximate_quantile, refine
 
 
 @pytest.mark.parametrize("q", [0.5, 0.9])
@@ -27,3 +27,16 @@ def test_follows_a_change_of_units(simulated, unit):
 def test_reaches_a_plane_that_holds_most_rows(simulated):
     X, y = simulated("mostly exact", 400, 3)
     assert np.median(np.abs(y - X @ approximate_quantile(X, y, 0.5))) < 1e-11
+
+
+@pytest.mark.parametrize("n", [300, 60_000])
+def test_a_start_that_holds_most_rows_exactly_is_still_improved(n):
+    # Their residuals are zero, and so are the median residual and the band that holds the nearest rows.
+    y = np.where(np.arange(n) % 5, 0.0, np.random.default_rng(1).uniform(1, 2, n))
+    assert approximate_quantile(np.ones((n, 1)), y, 0.9)[0] == pytest.approx(np.quantile(y, 0.9), abs=0.05)
+
+
+def test_refining_a_plane_that_holds_most_rows_exactly():
+    r = np.where(np.arange(20_000) % 5, 0.0, np.random.default_rng(1).normal(size=20_000))
+    ones = np.ones(20_000)
+    assert refine(ones[:, None], r, 0.5, ones, ones, ones[None], 1000)[0] == pytest.approx(0, abs=0.01)
