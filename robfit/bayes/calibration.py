@@ -9,7 +9,7 @@ from dataclasses import replace
 import numpy as np
 from scipy import linalg, special
 
-from robfit.bayes.deletion import Deletions
+from robfit.bayes.deletion import DOMINANT, Deletions
 from robfit.bayes.draws import Draws, stream
 from robfit.bayes.space import Space
 from robfit.bayes.target import Target
@@ -21,9 +21,6 @@ from robfit.inference.curvature import capped, widening
 from robfit.numerics.arrays import Array
 from robfit.numerics.linear import is_one, orthonormal
 from robfit.numerics.tiles import draw_budget
-
-# Correcting an influence for a higher leverage would magnify its Monte Carlo error, so such rows are really deleted.
-DOMINANT = 0.9
 
 
 def _enough(draws: Draws, rows: int) -> Array:
@@ -68,6 +65,7 @@ def jackknife_covariance(problem: Problem, draws: Draws, target: Target) -> Cova
         Deletions(problem, draws, target, stream(draws.seed, "IJ")),
     )
     from_deletions = np.zeros((space.size, space.size))
+    # Correcting an influence for so high a leverage would magnify its Monte Carlo error.
     for dominant in dominances(orthonormal(local.X * np.sqrt(weight))[0], problem.design.cluster, DOMINANT):
         shift = None if is_one(dominant.leverage) else deletions.shift(dominant.rows)
         if shift is not None:

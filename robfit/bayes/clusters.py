@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from robfit.bayes.deletion import Deletions
+from robfit.bayes.deletion import DOMINANT, Deletions
 from robfit.bayes.draws import Draws, stream
 from robfit.bayes.loo import DOUBTFUL_K, Pointwise, importance_weights, some_draws
 from robfit.bayes.target import Target
@@ -33,8 +33,12 @@ def unpredictable_clusters(problem: Problem) -> Array:
     """The rows of each cluster without which the others leave a coefficient undetermined, or no row to spare."""
     cluster, X = problem.design.cluster, problem.planes.pulled_in[0]
     assert cluster is not None
-    needed = [cluster[spot.rows[0]] for spot in dominances(orthonormal(X.T)[0], cluster, LEVERAGE_ONE)]
-    return np.isin(cluster, needed) | (len(X) - np.bincount(cluster)[cluster] <= X.shape[1])
+    return _dominant(X, cluster, LEVERAGE_ONE) | (len(X) - np.bincount(cluster)[cluster] <= X.shape[1])
+
+
+def _dominant(X: Array, cluster: Array, leverage: float) -> Array:
+    """The rows of the clusters that have this leverage in some direction."""
+    return np.isin(cluster, [cluster[spot.rows[0]] for spot in dominances(orthonormal(X.T)[0], cluster, leverage)])
 
 
 def leave_cluster_out(problem: Problem, draws: Draws, target: Target) -> Pointwise:
@@ -57,7 +61,7 @@ def leave_cluster_out(problem: Problem, draws: Draws, target: Target) -> Pointwi
     scores[:, order] = np.hstack(threaded(reweighted, np.split(order, firsts[1:])))
     (elpd, lpd, k), alone = scores, unpredictable_clusters(problem)
     elpd[alone] = np.nan
-    unreliable = ~alone & (k > DOUBTFUL_K)
+    unreliable = ~alone & ((k > DOUBTFUL_K) | _dominant(problem.planes.X, cluster, DOMINANT))
     deletions, again = Deletions(problem, draws, target, stream(draws.seed, "loo")), np.unique(cluster[unreliable])
     with progress_bar(len(again), "leave-one-out", " clusters", draws.progress) as bar:
         for rows in (np.flatnonzero(cluster == g) for g in again):

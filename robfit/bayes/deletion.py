@@ -18,9 +18,12 @@ from robfit.bayes.sampler import run_until_converged
 from robfit.bayes.target import Target
 from robfit.core.problem import Problem
 from robfit.core.shortcuts import quickest
+from robfit.inference.starts import start_at
 from robfit.numerics.arrays import Array
 from robfit.numerics.tiles import draw_budget
 
+# Above this leverage, deleting rows moves the posterior where no draws are, whatever their weights seem to say.
+DOMINANT = 0.9
 # The Monte Carlo error that a row's score aims for, and the most at which importance sampling is trusted.
 _WANTED_ERROR, MOST_ERROR = 0.014, 0.08
 _MOST_DRAWS, _WALKERS = 16_000, 32
@@ -47,7 +50,11 @@ class Deletions:
         modes = [space.theta(component.mean) for component in self.draws.trial.proposal.components]
         others = likelihood.take(np.delete(np.arange(likelihood.n), rows))
         rest = Target(quickest(others, self._walkers(self.draws.theta)), space)
-        proposal = approximate(others, space, [*modes, *self.draws.further_starts])
+        # The deleted rows may have held every mode far from the plane of the others.
+        planes = self.problem.planes.without(rows)
+        shapes = tuple(shape.starts[-1] for shape in likelihood.family.shapes)
+        refit = start_at(replace(self.problem, likelihood=others, planes=planes), planes.least_squares, shapes)
+        proposal = approximate(others, space, [*modes, refit, *self.draws.further_starts])
         return rest, adapt(rest, proposal, self.rng) if proposal else None
 
     def sampled_without(self, rows: Array, ess: int) -> "Deletions | None":
@@ -76,12 +83,15 @@ class Deletions:
     def elpd(self, row: int, log_mass: float | None) -> float:
         """log p(yᵢ | rest), given the result of `log_mass`."""
         rest, trial = self._without(np.array([row]))
-        if log_mass is not None and trial and (large := self._large_trial(rest, trial)):
-            return log_mass - large.log_mass
-        return self._along_path(rest, row)
+        large = None if log_mass is None or trial is None else self._large_trial(rest, trial)
+        if log_mass is None or large is None:
+            return self._along_path(rest, row)
+        ratio = log_mass - large.log_mass
+        # Both ways fail by missing mass of the rest, which raises the score, so the lower is the better.
+        return ratio if is_trusted(large) else min(ratio, self._along_path(rest, row))
 
     def _large_trial(self, target: Target, trial: Trial, error: float = _WANTED_ERROR) -> Trial | None:
-        """A trial that gives the target's mass accurately; None where the proposal is too poor for one.
+        """A trial meant to give the target's mass with this error; None where the proposal is too poor for one.
 
         It is always a new one, as the trial that chose the proposal flatters it.
         """
@@ -91,8 +101,7 @@ class Deletions:
         # On many rows draws are dear, and the other rows' errors are larger, so half the trusted error is enough.
         affordable = draw_budget(target.likelihood.n, int(variance / (MOST_ERROR / 2) ** 2))
         count = np.clip(min(variance / error**2, affordable), len(trial.u), _MOST_DRAWS)
-        trial = Trial.run(target, trial.proposal, self.rng, int(count))
-        return trial if trial.efficiency * (1 + len(trial.u) * MOST_ERROR**2) > 1 else None
+        return Trial.run(target, trial.proposal, self.rng, int(count))
 
     def log_mass(self, rows: int) -> float | None:
         """log Z(all), by a bridge between the posterior's draws and its proposal's. This many rows share its error."""
@@ -135,6 +144,11 @@ class Deletions:
             move.learn_metric(u)
             before = after
         return total
+
+
+def is_trusted(trial: Trial) -> bool:
+    """Whether a trial's own weights put the error of its mass below `MOST_ERROR`."""
+    return trial.efficiency * (1 + len(trial.u) * MOST_ERROR**2) > 1
 
 
 def _bridge(at_lower: Array, at_upper: Array) -> float:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
-from robfit.bayes.deletion import Deletions
+from robfit.bayes.deletion import DOMINANT, Deletions
 from robfit.bayes.draws import Draws, stream
 from robfit.bayes.target import Target
 from robfit.core.likelihood import Likelihood
@@ -58,7 +58,8 @@ def leave_one_out(problem: Problem, draws: Draws, target: Target) -> Pointwise:
     elpd, lpd, k = importance_loo(problem.likelihood, *some_draws(draws))
     alone = unpredictable(problem)
     elpd[alone] = np.nan
-    unreliable = ~alone & (k > (DOUBTFUL_K if draws.trial.efficiency > _EFFICIENT else BAD_K))
+    worst_k = DOUBTFUL_K if draws.trial.efficiency > _EFFICIENT else BAD_K
+    unreliable = ~alone & ((k > worst_k) | (leverage(problem.planes.X.T) > DOMINANT))
     deletions = Deletions(problem, draws, target, stream(draws.seed, "loo"))
     log_mass = deletions.log_mass(unreliable.sum()) if unreliable.any() else None
     with progress_bar(unreliable.sum(), "leave-one-out", " rows", draws.progress) as bar:

@@ -8,7 +8,7 @@ from scipy import special, stats
 
 import robfit as rf
 from robfit.bayes import loo
-from robfit.bayes.deletion import Deletions
+from robfit.bayes.deletion import Deletions, is_trusted
 from robfit.bayes.proposal import Trial
 
 
@@ -101,8 +101,22 @@ def test_importance_sampling_gives_the_mass_or_declines(flattered, normals, rng)
     target = normals(10)
     deletions = Deletions(None, None, target, rng)
     good = deletions._large_trial(target, Trial.run(target, target.proposal(spread=1.4), rng, 200))
-    assert good.log_mass == pytest.approx(5 * np.log(2 * np.pi), abs=0.06)
+    assert is_trusted(good) and good.log_mass == pytest.approx(5 * np.log(2 * np.pi), abs=0.06)
     poor = Trial.run(target, target.proposal(spread=8), rng, 2000)
     before = target.evaluations
-    assert deletions._large_trial(target, replace(poor, log_weight=np.zeros(2000)) if flattered else poor) is None
-    assert flattered or target.evaluations == before
+    again = deletions._large_trial(target, replace(poor, log_weight=np.zeros(2000)) if flattered else poor)
+    assert not is_trusted(again) if flattered else again is None and target.evaluations == before
+
+
+def test_a_row_of_leverage_near_one_is_recomputed_whatever_its_pareto_k():
+    rng = np.random.default_rng(1)
+    x = np.append(rng.exponential(size=40), 300.0)
+    y = np.append(3 * x[:40] + rng.laplace(size=40), 300.0)
+    slope, log_sigma = np.meshgrid(np.linspace(0.5, 5, 9001), np.linspace(-1, 2, 61))
+    rest = sum(stats.laplace.logpdf(b, slope * a, np.exp(log_sigma)) for a, b in zip(x[:40], y[:40], strict=True))
+    exact = special.logsumexp(rest + stats.laplace.logpdf(300, 300 * slope, np.exp(log_sigma))) - special.logsumexp(
+        rest
+    )
+    for seed in range(6):
+        posterior = rf.Model("y ~ 0 + x", family="laplace").sample({"x": x, "y": y}, seed=seed)
+        assert posterior.loo().elpd[40] == pytest.approx(exact, abs=0.3)
