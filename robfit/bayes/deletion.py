@@ -18,7 +18,6 @@ from robfit.bayes.sampler import run_until_converged
 from robfit.bayes.target import Target
 from robfit.core.problem import Problem
 from robfit.core.shortcuts import quickest
-from robfit.inference.starts import start_at
 from robfit.numerics.arrays import Array
 from robfit.numerics.tiles import draw_budget
 
@@ -50,11 +49,7 @@ class Deletions:
         modes = [space.theta(component.mean) for component in self.draws.trial.proposal.components]
         others = likelihood.take(np.delete(np.arange(likelihood.n), rows))
         rest = Target(quickest(others, self._walkers(self.draws.theta)), space)
-        # The deleted rows may have held every mode far from the plane of the others.
-        planes = self.problem.planes.without(rows)
-        shapes = tuple(shape.starts[-1] for shape in likelihood.family.shapes)
-        refit = start_at(replace(self.problem, likelihood=others, planes=planes), planes.least_squares, shapes)
-        proposal = approximate(others, space, [*modes, refit, *self.draws.further_starts])
+        proposal = approximate(others, space, [*modes, *self.draws.further_starts])
         return rest, adapt(rest, proposal, self.rng) if proposal else None
 
     def sampled_without(self, rows: Array, ess: int) -> "Deletions | None":

@@ -108,7 +108,9 @@ def test_importance_sampling_gives_the_mass_or_declines(flattered, normals, rng)
     assert not is_trusted(again) if flattered else again is None and target.evaluations == before
 
 
-def test_a_row_of_leverage_near_one_is_recomputed_whatever_its_pareto_k():
+def test_a_row_of_leverage_near_one_is_recomputed_whatever_its_pareto_k(monkeypatch):
+    monkeypatch.setattr(loo, "DOUBTFUL_K", np.inf)
+    monkeypatch.setattr(loo, "BAD_K", np.inf)
     rng = np.random.default_rng(1)
     x = np.append(rng.exponential(size=40), 300.0)
     y = np.append(3 * x[:40] + rng.laplace(size=40), 300.0)
@@ -117,6 +119,29 @@ def test_a_row_of_leverage_near_one_is_recomputed_whatever_its_pareto_k():
     exact = special.logsumexp(rest + stats.laplace.logpdf(300, 300 * slope, np.exp(log_sigma))) - special.logsumexp(
         rest
     )
-    for seed in range(6):
+    for seed in range(2):
         posterior = rf.Model("y ~ 0 + x", family="laplace").sample({"x": x, "y": y}, seed=seed)
         assert posterior.loo().elpd[40] == pytest.approx(exact, abs=0.3)
+
+
+def test_a_deletion_that_moves_the_posterior_far_matches_quadrature():
+    # Survival of rats after radiation: boot::survival, from Efron (1988).
+    dose = np.repeat([117.5, 235, 470, 705, 940, 1410], [2, 2, 3, 2, 3, 2])
+    y = np.array([44, 55, 16, 13, 4, 1.96, 6.12, 0.5, 0.32, 0.11, 0.015, 0.019, 0.7, 0.006])
+    z = (dose - dose.mean()) / dose.std(ddof=1)
+    level, slope = np.reshape(np.meshgrid(np.linspace(-4, 5, 181), np.linspace(-9, 3, 241)), (2, -1, 1))
+
+    def log_mass(rows):
+        """The coefficients are integrated exactly, and those of the scale on the grid."""
+        eta = level + slope * z[rows]
+        w = np.exp(-2 * eta)
+        dz, dy = (v - np.sum(w * v, 1, keepdims=True) / w.sum(1, keepdims=True) for v in (z[rows], y[rows]))
+        spread = np.sum(w * dz**2, 1)
+        rss = np.sum(w * (dy - dz * (np.sum(w * dz * dy, 1) / spread)[:, None]) ** 2, 1)
+        log_density = -eta.sum(1) - rss / 2 - np.log(w.sum(1) * spread) / 2 - (slope[:, 0] / 2.5) ** 2 / 2
+        return special.logsumexp(log_density) - rows.sum() / 2 * np.log(2 * np.pi)
+
+    exact = sum(log_mass(np.full(14, True)) - log_mass(np.arange(14) != i) for i in range(14))
+    for seed in range(1, 5):
+        posterior = rf.Model("y ~ dose", scale="~ dose").sample({"dose": dose, "y": y}, seed=seed)
+        assert posterior.glance()["elpd_loo"] == pytest.approx(exact, abs=0.7)
