@@ -150,3 +150,12 @@ def test_elemental_planes_of_a_factor_are_finite_and_meet_an_exact_plane(simulat
     found = elemental_planes(X, y, 200)
     assert np.abs(found).max() < 100
     assert np.abs(found - [1, 2, 3]).max(axis=1).min() < 1e-14
+
+
+def test_a_start_uses_the_rows_outside_its_subsample():
+    # At the normal, so heavy a tail is less than half efficient: 300 rows leave a squared error above 2/300.
+    rng, errors = np.random.default_rng(1), []
+    for _ in range(12):
+        X = rng.normal(size=(4000, 5))
+        errors.append(np.mean(resistant_starts(X, rng.normal(size=4000))[0][0] ** 2))
+    assert np.mean(errors) < 2 / 300
