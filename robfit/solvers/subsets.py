@@ -24,8 +24,9 @@ _SUBSETS = 48
 _SUBSAMPLE = 300
 # Beyond this many columns few of those subsets are clean, so the work on them stops growing.
 _WIDE = 12
-# Starts whose fitted values differ by fewer scales than this lead to one optimum.
-_DISTINCT = 1.5
+# Starts whose fitted values differ by fewer scales than this lead to one optimum. Rough ones have larger scales.
+_DISTINCT = 2.5
+_DISTINCT_WHEN_ROUGH = 1.5
 # A subsample grows with p, so that its better half still determines the plane.
 _ROWS_PER_COLUMN = 15
 # Rows of more than this times the mean leverage are sampled more often, so that each rare level of a factor has a few.
@@ -259,8 +260,8 @@ def resistant_starts(X: Array, y: Array, most: int = 4, resolution: float = RESO
     fits = search.improve(fits, 2)
     # The two kinds of start are ranked apart: a second optimum can rank below many rough versions of the first.
     beta, scale = (np.split(part, [_DETERMINISTIC]) for part in fits)
-    first = search.best(Fits(beta[0], scale[0]), _DETERMINISTIC, _DISTINCT)
-    second = search.best(Fits(beta[1], scale[1]), most, _DISTINCT)
+    first = search.best(Fits(beta[0], scale[0]), _DETERMINISTIC, _DISTINCT_WHEN_ROUGH)
+    second = search.best(Fits(beta[1], scale[1]), most, _DISTINCT_WHEN_ROUGH)
     fits = Fits(np.r_[first.beta, second.beta], np.r_[first.scale, second.scale])
     fits = search.best(search.improve(fits, 5), 2 * most, _DISTINCT)
     # Rough versions of one optimum can take many steps to meet.
