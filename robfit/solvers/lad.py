@@ -28,6 +28,7 @@ _ROWS_PER_CROSSING = 7
 _SINGULAR = 1e-12
 # By default HiGHS overruns a bound by 1e-7, which would spoil the certificate. Its presolve seldom repays its time.
 _HIGHS = {"presolve": "off", "primal_feasibility_tolerance": 1e-9}
+_AT_BOUND = 1e-11
 
 
 class Solution(NamedTuple):
@@ -149,4 +150,7 @@ def _solve(programmes: list[Programme]) -> list[tuple[Array, Array]]:
         # Many tied rows give parallel columns, on which the simplex method can stall. Presolve merges them.
         problem.solve(solver=cp.HIGHS, highs_options=_HIGHS | {"presolve": "on"})
     multipliers = np.reshape(balance.dual_value, (len(programmes), -1))
-    return list(zip(np.split(np.asarray(t.value), ends[:-1]), multipliers, strict=True))
+    # Older solvers leave a variable that is at a bound a few digits short of it.
+    solution = np.asarray(t.value)
+    solution = np.where(np.abs(solution - solution.round()) < _AT_BOUND, solution.round(), solution)
+    return list(zip(np.split(solution, ends[:-1]), multipliers, strict=True))
