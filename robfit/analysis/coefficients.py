@@ -83,7 +83,8 @@ def spread(rows: pd.DataFrame) -> float:
 
 
 def _material(size: float, errors: pd.Series) -> float:
-    return max(_MATERIAL_SHARE * size, _MATERIAL_ERRORS * min(errors.median(), 2 * errors.min()))
+    error = min(errors.median(), 2 * errors.min()) if errors.notna().any() else 0.0
+    return max(_MATERIAL_SHARE * size, _MATERIAL_ERRORS * error)
 
 
 @numerics()
